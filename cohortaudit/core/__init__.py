@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: cells, Shapley kernels, sampled orders and bootstrap weights."""

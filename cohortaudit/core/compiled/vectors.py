@@ -1,0 +1,118 @@
+"""Short vectors of floats for numba, so that one instruction serves every lane.
+
+numba does not vectorise a fixed-length loop that scatters into a table, and that scatter is the inner
+loop of every kernel. A kernel takes a tuple `lanes` whose length, known at compile time, is the width.
+Arrays are flat and C-contiguous; vector i is elements [i * width, (i + 1) * width).
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic, models, overload, register_model
+
+from cohortaudit.core.game import BELOW, SQUARE, TIE
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, cache on disk, release the GIL, and let 0/0 be NaN."""
+    return cast(Function, njit(nogil=True, cache=True, error_model="numpy")(function))
+
+
+def _intrinsic(function: Callable[..., Any]) -> Any:
+    return intrinsic(function)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.llvm = ir.VectorType(ir.DoubleType(), width)
+        super().__init__(f"Vector{width}")
+
+
+register_model(Vector)(lambda manager, vector: models.PrimitiveModel(manager, vector, vector.llvm))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    offset = builder.mul(index, index.type(vector.width))
+    return builder.bitcast(builder.gep(data, [offset]), vector.llvm.as_pointer())
+
+
+def _splat(builder: Any, number: Any, vector: Vector) -> Any:
+    result = vector.llvm(ir.Undefined)
+    for lane in range(vector.width):
+        result = builder.insert_element(result, number, ir.IntType(32)(lane))
+    return result
+
+
+@_intrinsic
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    vector = Vector(lanes.count)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, vector), align=8)
+
+    return vector(array, index, lanes), generate
+
+
+@_intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, vector), align=8)
+
+    return types.void(array, index, vector), generate
+
+
+@_intrinsic
+def add(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, vector)
+        builder.store(builder.fadd(builder.load(address, align=8), args[2]), address, align=8)
+
+    return types.void(array, index, vector), generate
+
+
+@_intrinsic
+def fill(_: Any, number: Any, lanes: Any) -> Any:
+    vector = Vector(lanes.count)
+    return vector(types.float64, lanes), lambda _, builder, __, args: _splat(builder, args[0], vector)
+
+
+@_intrinsic
+def _less(_: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.uitofp(builder.fcmp_ordered("<", *args), left.llvm)
+
+    return left(left, right), generate
+
+
+def _define(operation: Any, instruction: str) -> None:
+    @_intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        return left(left, right), lambda _, builder, __, args: getattr(builder, instruction)(*args)
+
+    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+@kernel
+def value_of(table: Any, index: Any, kind: int, level: float, lanes: Any) -> Any:
+    """`game.Value.of` for entry `index` of a table of (weights, sums) vectors."""
+    mean = load(table, 2 * index + 1, lanes) / load(table, 2 * index, lanes)
+    if kind == SQUARE:
+        return mean * mean
+    if kind == BELOW:
+        steps = _less(mean, fill(level - TIE, lanes)) + _less(mean, fill(level + TIE, lanes))
+        return steps * fill(0.5, lanes)
+    return mean
