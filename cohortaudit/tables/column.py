@@ -1,0 +1,212 @@
+"""One column: its cells as written, and the values they stand for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cohortaudit.core.cells import Floats, Ints
+from cohortaudit.errors import InputError, quoted
+from cohortaudit.notices import Notice, notice
+from cohortaudit.tables import spelling
+from cohortaudit.tables.spelling import MISSING, Reading, Style
+from cohortaudit.tables.values import Values
+
+TEXT = pa.large_string()
+_MARKERS = pa.array(
+    sorted({"".join(cased) for m in MISSING for cased in product(*({c, c.upper()} for c in m))}), TEXT
+)
+
+
+def is_text(cells: pa.Array) -> bool:
+    return bool(cells.type == TEXT)
+
+
+@dataclass
+class Parsed:
+    """The best reading of a column as numbers or dates. `values` is None if it holds neither.
+
+    `stray` is the first row that does not fit. `problem` is why the column cannot be used at all.
+    `exact` is false where floats would lose what was written, as for 007.
+    """
+
+    values: Values | None = None
+    stray: int | None = None
+    problem: str | None = None
+    exact: bool = True
+    decimal: str | None = None
+    notices: list[Notice] = field(default_factory=list)
+
+
+@dataclass
+class Column:
+    """`cells` is trimmed text with null for blanks, or float64, int64, bool or timestamp."""
+
+    name: str
+    cells: pa.Array
+    style: Style
+    where: Callable[[int], str]
+
+    @cached_property
+    def guess(self) -> Values:
+        """The values under the type that fits every cell, text if no other does. Never raises."""
+        parsed = self.parsed
+        if parsed.values is not None and parsed.stray is None and parsed.exact:
+            return parsed.values
+        return self._labelled[0]
+
+    @property
+    def values(self) -> Values:
+        if self.parsed.problem and self.parsed.stray is None:
+            raise InputError(self.parsed.problem)
+        return self.guess
+
+    @property
+    def notices(self) -> list[Notice]:
+        return self._labelled[1] if self.guess.type == "text" else self.parsed.notices
+
+    def numeric(self, advice: str) -> Values:
+        """The values as numbers, dates or truth values, or an error that names the first cell that is not."""
+        parsed = self.parsed
+        if parsed.values is None or parsed.stray is not None:
+            row = parsed.stray if parsed.stray is not None else int(np.argmax(self.cells.is_valid()))
+            wanted = "a date" if parsed.values and parsed.values.type == "date" else "a number"
+            raise InputError(f"{self.cite(row)} is not {wanted}. {advice}")
+        if parsed.problem:
+            raise InputError(parsed.problem)
+        return parsed.values
+
+    def cite(self, row: int) -> str:
+        return f"Column {quoted(self.name)}, {self.where(row)}: {quoted(self.cells[row].as_py())}"
+
+    def text(self) -> pa.Array:
+        """The cells as written."""
+        cells = self.cells
+        if pa.types.is_floating(cells.type):
+            numbers = np.asarray(cells.drop_null())
+            if (np.abs(numbers) <= 2**53).all() and (numbers % 1 == 0).all():
+                cells = cells.cast(pa.int64())
+        if pa.types.is_timestamp(cells.type):
+            return pc.replace_substring_regex(cells.cast(TEXT), " 00:00:00$", "")
+        return cells.cast(TEXT)
+
+    @cached_property
+    def parsed(self) -> Parsed:
+        if pa.types.is_timestamp(self.cells.type):
+            return Parsed(Values("date", spelling.days(pd.to_datetime(self.cells.to_pandas(), utc=True))))
+        if not is_text(self.cells):
+            data = np.asarray(self.cells.cast(pa.float64(), safe=False))
+            if pa.types.is_boolean(self.cells.type):
+                return Parsed(Values("boolean", data))
+            return self._checked(data, not pa.types.is_integer(self.cells.type) or not _huge(data))
+        plain = self._plain_numbers()
+        return self._spelled() if plain is None else self._checked(plain, self._keeps_writing(plain))
+
+    def _plain_numbers(self) -> Floats | None:
+        """The quick reading, for a column that needs no judgement."""
+        if self.style.decimal == "," or self.style.doubt_dot:
+            return None
+        for cells in (self.cells[:64], self.cells):
+            if len(cells) <= 64 or cells.null_count < len(cells):
+                marked = pc.is_in(cells, _MARKERS)
+                try:
+                    numbers = (pc.if_else(marked, None, cells) if marked.true_count else cells).cast(
+                        pa.float64()
+                    )
+                except pa.ArrowInvalid:
+                    return None
+        if len(numbers) < len(self.cells):
+            return np.full(len(self.cells), np.nan)
+        only_markers = self.cells.null_count < numbers.null_count == len(numbers)
+        return None if only_markers else np.asarray(numbers)
+
+    def _keeps_writing(self, data: Floats) -> bool:
+        if (np.floor(data) != data)[~np.isnan(data)].any():
+            return True
+        padded = pc.and_(pc.starts_with(self.cells, "0"), pc.greater(pc.binary_length(self.cells), 1))
+        if padded.true_count and spelling.matches(self.cells.filter(padded), r"^0\d").any():
+            return False
+        return not (_huge(data) and spelling.matches(self.cells, r"^[-+]?\d{16,}$").any())
+
+    def _checked(self, data: Floats, exact: bool) -> Parsed:
+        infinite = np.isinf(data)
+        problem = f"{self.cite(int(infinite.argmax()))} is infinite. Correct it or leave it blank."
+        return Parsed(Values("number", data), problem=problem if infinite.any() else None, exact=exact)
+
+    @cached_property
+    def _distinct(self) -> tuple[pa.Array, Ints, Ints]:
+        """The distinct texts, each row's index among them (one past the end if blank), and their counts."""
+        encoded = self.text().dictionary_encode()
+        index = np.asarray(encoded.indices.fill_null(len(encoded.dictionary)))
+        return encoded.dictionary, index, np.bincount(index, minlength=len(encoded.dictionary) + 1)[:-1]
+
+    def _spelled(self) -> Parsed:
+        texts, index, counts = self._distinct
+        first = texts[:50].to_pylist()
+        if len(texts) <= 50 and {text.lower() for text in first} - set(MISSING) in _TRUTHS:
+            truth = [{"true": 1.0, "false": 0.0}.get(text.lower(), np.nan) for text in first]
+            return Parsed(Values("boolean", np.append(truth, np.nan)[index]))
+        if not any(character.isdigit() for text in first for character in text):
+            return Parsed()
+        present = ~np.asarray(pc.is_in(texts, _MARKERS))
+        dated = sum(bool(spelling.LIKE_A_DATE.match(text[:60])) for text in first)
+        readers = [spelling.read_numbers, *([spelling.read_dates] if 4 * dated >= len(first) else [])]
+        for read in readers:
+            if len(texts) > 1000 and np.isnan(read(texts[:200], self.style).numbers).all():
+                continue
+            reading = read(texts, self.style)
+            fits = ~np.isnan(reading.numbers)
+            if 2 * counts[fits].sum() >= counts[present].sum():
+                return self._from_reading(
+                    reading, read is spelling.read_dates, np.append(present & ~fits, False)
+                )
+        return Parsed()
+
+    def _from_reading(self, reading: Reading, dates: bool, strays: "np.typing.NDArray[np.bool_]") -> Parsed:
+        index = self._distinct[1]
+        data = np.append(reading.numbers, np.nan)[index]
+        parsed = Parsed(Values("date", data)) if dates else self._checked(data, self._keeps_writing(data))
+        parsed.decimal = reading.decimal
+        if strays.any():
+            parsed.stray = int(strays[index].argmax())
+        if reading.doubt:
+            parsed.problem = f"{self.cite(int((index == reading.doubt[0]).argmax()))} {reading.doubt[1]}."
+        if reading.remark:
+            parsed.notices.append(
+                notice("assumed_reading", f"In column {quoted(self.name)}, {reading.remark}.")
+            )
+        return parsed
+
+    @cached_property
+    def _labelled(self) -> tuple[Values, list[Notice]]:
+        """Text as sorted labels. Spellings that differ only in letter case become the commonest one."""
+        texts, index, counts = self._distinct
+        folded = pc.utf8_lower(pc.utf8_normalize(texts, "NFC"))
+        level = np.asarray(pc.rank(folded, tiebreaker="dense"), np.int64) - 1
+        ranked = np.lexsort((np.asarray(pc.rank(texts)), -counts, level))
+        leads = np.diff(level[ranked], prepend=-1) > 0
+        labels, notices = texts.take(ranked[leads]), []
+        if len(labels) <= 3 and set(lower := folded.take(ranked[leads]).to_pylist()) - set(MISSING) <= {
+            "yes",
+            "no",
+        }:
+            spelled = zip(lower, labels.to_pylist(), strict=True)
+            labels = pa.array([low if low in ("yes", "no") else label for low, label in spelled], TEXT)
+        elif not leads.all():
+            other = int(ranked[leads.argmin()])
+            merged = f"{quoted(texts[other].as_py())} is read as {quoted(labels[int(level[other])].as_py())}"
+            message = f"Column {quoted(self.name)} has labels that differ only in letter case: {merged}."
+            notices.append(notice("merged_labels", message))
+        return Values("text", np.append(level, np.nan)[index], labels), notices
+
+
+_TRUTHS = ({"true"}, {"false"}, {"true", "false"})
+
+
+def _huge(data: Floats) -> bool:
+    return bool((np.abs(data) >= 2**53).any())

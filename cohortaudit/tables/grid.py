@@ -1,0 +1,151 @@
+"""From a grid of cells to a table: find the header, and drop what is not data."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cohortaudit.core.cells import Ints
+from cohortaudit.errors import InputError, quoted
+from cohortaudit.limits import Limits
+from cohortaudit.notices import Notice, notice
+from cohortaudit.tables.column import TEXT, is_text
+from cohortaudit.tables.options import ReadOptions
+from cohortaudit.tables.spelling import Style, matches
+from cohortaudit.tables.table import HowRead, Table, line_lookup, standard
+
+SAMPLE_ROWS = 100
+_NUMBER = re.compile(r"[-+(]?[$€£]?[\d.,:/ -]*\d(e[-+]?\d+)?[ %$€£)]*", re.IGNORECASE)
+
+
+@dataclass
+class Grid:
+    """What a format's reader found below the header. A blank name marks an unnamed column."""
+
+    names: list[str]
+    columns: list[pa.Array | pa.ChunkedArray]
+    how: HowRead
+    lines: Ints | None = None
+    notices: list[Notice] = field(default_factory=list)
+
+
+def header_of(
+    rows: list[list[str]], lines: list[int], options: ReadOptions
+) -> tuple[list[str], int, list[Notice]]:
+    """The column names, and the index of the first data row, from a file's first rows and their lines."""
+    rows = [[cell.strip() for cell in row] for row in rows]
+    if not any(map(any, rows)):
+        raise InputError("The file is empty.")
+    if options.header_row is not None:
+        if options.header_row not in lines or not any(rows[index := lines.index(options.header_row)]):
+            raise InputError(f"header_row is {options.header_row}, but that line holds no column names.")
+        return options.column_names or rows[index], index + 1, []
+    if options.column_names:
+        return options.column_names, 0, []
+    index = _find_header(rows)
+    below = [row for row in rows[index + 1 :] if any(row)]
+    numeric = [j for j in range(len(rows[index])) if below and all(_is_number(row, j) for row in below[:5])]
+    if numeric and all(_is_number(rows[index], j) for j in numeric):
+        raise InputError(
+            f"The file seems to have no header: line {lines[index]} holds numbers, like the lines below it. "
+            f"Give the column_names option or, if those are the names, set header_row to {lines[index]}."
+        )
+    message = f"The column names were found on line {lines[index]}. The text above them was left out."
+    return rows[index], index + 1, [notice("skipped_lines", message)] if any(map(any, rows[:index])) else []
+
+
+def _is_number(row: list[str], j: int) -> bool:
+    return j < len(row) and len(row[j]) < 40 and _NUMBER.fullmatch(row[j]) is not None
+
+
+def _find_header(rows: list[list[str]]) -> int:
+    """The row with the most words among those down to the first row that is as full as the data's."""
+    filled = [sum(map(bool, row)) for row in rows]
+    occupied = [count for count in filled if count]
+    body = sorted(occupied[len(occupied) // 2 :])
+    typical = body[(len(body) - 1) // 2]
+    first = next(i for i, count in enumerate(filled) if count >= max(typical, min(2, body[-1])))
+    # A title that happens to hold as many delimiters as the data is told by the gap below it.
+    last = next((i for i in range(first + 1, len(rows)) if filled[i]), first)
+    words = [sum(bool(c) and not _is_number(row, j) for j, c in enumerate(row)) for row in rows[: last + 1]]
+    if words[last] > words[first] and words[last] == filled[last] >= typical:
+        return last
+    wide = [i for i in range(first + 1) if 2 * filled[i] > typical and (filled[i] > 1 or i == first)]
+    return max(wide, key=lambda i: (words[i] + (i < first and not rows[i][0]), -i))
+
+
+def tidy(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
+    """Trim cells, and drop empty rows, repeats of the header and columns with neither name nor contents."""
+    named = []
+    for position, name in enumerate(grid.names):
+        cells = standard(grid.columns[position])
+        grid.columns[position] = None
+        if name.strip() or cells.null_count < len(cells):
+            named.append((name.strip(), position, cells))
+    if not named or not len(named[0][2]):
+        raise InputError("The file has no data rows.")
+    limits.check("max_columns", len(named), "The file has too many columns")
+    limits.check("max_cell_length", max(len(name) for name, _, _ in named), "A column name is too long")
+
+    empty = np.ones(len(named[0][2]), np.bool_)
+    repeats = np.arange(len(empty))
+    for name, _, cells in named:
+        empty &= np.asarray(cells.is_null())
+        if not is_text(cells):
+            repeats = repeats[:0]
+        elif len(repeats):
+            texts = cells.take(repeats).fill_null("") if len(repeats) < len(cells) else cells.fill_null("")
+            repeats = repeats[
+                np.asarray(pc.equal(pc.utf8_lower(pc.utf8_ltrim(texts, "\ufeff")), name.lower()))
+            ]
+    keep = ~empty
+    keep[repeats] = False
+    if not keep.any():
+        raise InputError("The file has no data rows.")
+    columns = [
+        _without(options.missing, cells if keep.all() else cells.filter(keep)) for _, _, cells in named
+    ]
+    how = grid.how | {"empty_rows": int(empty.sum()), "repeated_headers": len(repeats)}
+    if len(repeats):
+        grid.notices.append(
+            notice("repeated_header", f"{len(repeats)} repeat(s) of the header were left out.")
+        )
+    table = Table(
+        [name or f"column_{position + 1}" for name, position, _ in named],
+        columns.__getitem__,
+        int(keep.sum()),
+        Style(options.decimal, options.date_order),
+        line_lookup(None if grid.lines is None else grid.lines[keep]),
+        how,
+        grid.notices,
+    )
+    for name, cells in zip(table.names, columns, strict=True):
+        if is_text(cells) and (pc.max(pc.binary_length(cells)).as_py() or 0) > limits.max_cell_length:
+            lengths = np.asarray(pc.utf8_length(cells).fill_null(0))
+            place = f"The cell in column {quoted(name)}, {table.where(int(lengths.argmax()))}, is too long"
+            limits.check("max_cell_length", lengths.max(), place)
+    return _with_decimal_mark(table) if how["format"] == "csv" else table
+
+
+def _without(markers: list[str], cells: pa.Array) -> pa.Array:
+    if not markers:
+        return cells
+    marked = pc.is_in(cells.cast(TEXT), pa.array([marker.strip() for marker in markers], TEXT))
+    return pc.if_else(marked, None, cells)
+
+
+def _with_decimal_mark(table: Table) -> Table:
+    """Decide whether 1.234 can be trusted to be a decimal, from what the rest of the file shows."""
+    texts = [table.at(i) for i in range(len(table.names))]
+    comma = any(column.parsed.decimal == "," and column.parsed.stray is None for column in texts)
+    table.how["decimal"] = table.style.decimal or ("," if comma else ".")
+    if table.style.decimal or not (comma or table.how["delimiter"] == ";"):
+        return table
+    dot = any(
+        matches(c.cells[:1000], r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$").any()
+        for c in texts
+        if c.guess.type == "number"
+    )
+    return table if dot and not comma else replace(table, style=replace(table.style, doubt_dot=True))

@@ -1,0 +1,161 @@
+"""A table of named columns, whatever it was read from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from typing_extensions import TypedDict
+
+from cohortaudit.core.cells import Ints
+from cohortaudit.errors import InputError, nearest, quoted
+from cohortaudit.notices import Notice, notice
+from cohortaudit.tables.column import TEXT, Column
+from cohortaudit.tables.spelling import Style
+from cohortaudit.tables.values import ColumnType
+
+
+class ColumnProfile(TypedDict):
+    name: str
+    type: ColumnType
+    missing: int
+    distinct: int
+
+
+class HowRead(TypedDict, total=False):
+    """How a file was read. Keys that do not apply to its format are left out."""
+
+    format: str
+    compression: str
+    encoding: str
+    delimiter: str
+    decimal: str
+    header_row: int | None
+    sheet: str
+    empty_rows: int
+    repeated_headers: int
+
+
+@dataclass
+class Table:
+    """`cells(i)` fetches column i on first use. `lines` holds each row's line in its file, if it has one."""
+
+    names: list[str]
+    cells: Callable[[int], pa.Array]
+    row_count: int
+    style: Style = field(default_factory=Style)
+    lines: Callable[[int], int] | None = None
+    how: HowRead = field(default_factory=HowRead)
+    notices: list[Notice] = field(default_factory=list)
+    sha256: str | None = None
+    _columns: dict[int, Column] = field(default_factory=dict, init=False)
+
+    def where(self, row: int) -> str:
+        return _place(self.lines, row)
+
+    def at(self, position: int) -> Column:
+        if position not in self._columns:
+            # A column must not refer to its table: the cycle would keep a large file in memory.
+            lines = self.lines
+            cells = self.cells(position)
+            self._columns[position] = Column(
+                self.names[position], cells, self.style, lambda r: _place(lines, r)
+            )
+        return self._columns[position]
+
+    def column(self, name: str) -> Column:
+        """The column of that name, in that letter case if there is one, else in any."""
+        found = [i for i, known in enumerate(self.names) if known == name.strip()] or [
+            i for i, known in enumerate(self.names) if known.casefold() == name.strip().casefold()
+        ]
+        if not found:
+            raise InputError(f"There is no column {quoted(name)}. {nearest(name, self.names)}")
+        if conflict := self._conflict(found):
+            raise InputError(f"{conflict} Rename or remove one of them.")
+        return self.at(found[0])
+
+    def _conflict(self, positions: Sequence[int]) -> str | None:
+        for other in positions[1:]:
+            left, right = (self.at(i).text().fill_null("") for i in (positions[0], other))
+            row = pc.index(pc.equal(left, right), False).as_py()
+            if row >= 0:
+                name = quoted(self.names[other])
+                return f"Columns {positions[0] + 1} and {other + 1} are both named {name} but differ on {self.where(row)}."
+        return None
+
+    def profile(self) -> tuple[list[ColumnProfile], list[Notice]]:
+        """Each distinct column name with its type and counts, and all that is worth knowing of the table."""
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(name, []).append(position)
+        profiles: list[ColumnProfile] = []
+        notices = list(self.notices)
+        for name, found in positions.items():
+            column = self.at(found[0])
+            data = np.sort(column.guess.data)
+            present = int(data.searchsorted(np.nan))
+            count = int(np.count_nonzero(data[1:present] != data[: max(present - 1, 0)])) + (present > 0)
+            profiles.append(
+                {"name": name, "type": column.guess.type, "missing": len(data) - present, "distinct": count}
+            )
+            notices += column.notices
+            if column.parsed.stray is not None:
+                message = (
+                    f"{column.cite(column.parsed.stray)} is unlike most of the column, which is read as text."
+                )
+                notices.append(notice("mixed_column", message))
+            elif column.parsed.problem:
+                notices.append(notice("unusable_column", column.parsed.problem))
+            if len(found) > 1:
+                same = f"Column {quoted(name)} appears {len(found)} times with the same contents."
+                notices.append(notice("repeated_column", self._conflict(found) or same))
+        return profiles, notices
+
+
+def _place(lines: Callable[[int], int] | None, row: int) -> str:
+    return f"row {row + 1}" if lines is None else f"line {lines(row)} (row {row + 1})"
+
+
+def line_lookup(lines: Ints | None) -> Callable[[int], int] | None:
+    return None if lines is None else lambda row: int(lines[row])
+
+
+def from_frame(frame: pd.DataFrame) -> Table:
+    """A DataFrame as a table. Its index is not a column, and only the columns in use are converted."""
+    return Table(
+        [str(name).strip() for name in frame.columns], lambda i: _from_series(frame.iloc[:, i]), len(frame)
+    )
+
+
+def _from_series(series: "pd.Series[Any]") -> pa.Array:
+    try:
+        return standard(pa.array(series, from_pandas=True))
+    except (pa.ArrowException, OverflowError):
+        return standard(pa.array(series.astype(object).map(str, na_action="ignore"), TEXT, from_pandas=True))
+
+
+def standard(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Any Arrow column in one of the types that `Column` takes."""
+    kind, types = cells.type, pa.types
+    if types.is_dictionary(kind):
+        return standard(cells.cast(kind.value_type))
+    if types.is_date(kind) or types.is_timestamp(kind):
+        cells = cells.cast(pa.timestamp("s"), safe=False)
+    elif types.is_integer(kind) and kind != pa.uint64():
+        cells = cells.cast(pa.int64())
+    elif types.is_float32(kind) or types.is_float16(kind):
+        # Through text, so that a float32 0.3 is 0.3 and not 0.30000001.
+        cells = cells.cast(pa.float32()).cast(TEXT).cast(pa.float64())
+    elif types.is_nested(kind) or types.is_binary(kind) or isinstance(kind, pa.BaseExtensionType):
+        texts = [
+            v.decode(errors="backslashreplace") if isinstance(v, bytes) else v for v in cells.to_pylist()
+        ]
+        cells = pa.array([None if text is None else str(text) for text in texts], TEXT)
+    elif not (types.is_float64(kind) or types.is_boolean(kind)):
+        cells = pc.utf8_trim_whitespace(cells.cast(TEXT))
+        blank = pc.equal(pc.binary_length(cells), 0)
+        cells = pc.if_else(blank, None, cells) if pc.any(blank).as_py() else cells
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells

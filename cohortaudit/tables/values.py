@@ -1,0 +1,106 @@
+"""A column's values in the one form that conditions, similarity and results work on."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from cohortaudit.core.cells import Bools, Floats, Ints
+from cohortaudit.errors import InputError, listing, quoted
+
+ColumnType: TypeAlias = Literal["number", "boolean", "date", "text"]
+Scalar: TypeAlias = bool | int | float | str
+
+EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - dates in tables carry no zone
+TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+@dataclass(frozen=True)
+class Values:
+    """One float per row, NaN where missing: a number, 0 or 1, days since 1970, or an index into `labels`."""
+
+    type: ColumnType
+    data: Floats
+    labels: pa.Array | None = None
+
+    def at(self, rows: Ints | slice) -> "Values":
+        return replace(self, data=self.data[rows])
+
+    def show(self, number: float) -> Scalar | None:
+        """A value as JSON has it."""
+        if self.labels is not None and not np.isnan(number):
+            return str(self.labels[int(number)].as_py())
+        return show(self.type, number)
+
+    def occurring(self) -> str:
+        return listing(self.show(number) for number in np.unique(self.data[~np.isnan(self.data)]))
+
+    def bound(self, literal: Scalar) -> float:
+        """A threshold or bin edge from a spec, on this column's scale."""
+        number = self._number(literal)
+        if number is None:
+            wanted = "a date such as 2024-01-31" if self.type == "date" else "a number"
+            raise InputError(f"{quoted(literal)} is not {wanted}.")
+        return number
+
+    def equal_to(self, literal: Scalar) -> list[float]:
+        """The values that a literal names. 1, 1.0 and "1" match alike, and letter case does not count."""
+        if self.labels is None:
+            number = self._number(literal)
+            return [] if number is None else [number]
+        text = str(literal).strip().lower()
+        for key in (text, _float(text), TRUTH.get(text)):
+            if key in self._index:
+                return self._index[key]
+        return []
+
+    def among(self, literals: list[Scalar]) -> Bools:
+        return np.isin(self.data, [number for literal in literals for number in self.equal_to(literal)])
+
+    @cached_property
+    def _index(self) -> dict[str | float | None, list[float]]:
+        index: dict[str | float | None, list[float]] = {}
+        for code, label in enumerate([] if self.labels is None else self.labels.to_pylist()):
+            number = _float(label)
+            number = number if number is None or abs(number) < 2**53 else None
+            for key in {label.lower(), number, TRUTH.get(label)} - {None}:
+                index.setdefault(key, []).append(float(code))
+        return index
+
+    def _number(self, literal: Scalar) -> float | None:
+        text = str(literal).strip().lower()
+        if self.type != "date":
+            return TRUTH.get(text, _float(text))
+        try:
+            moment = datetime.fromisoformat(text.upper())
+        except ValueError:
+            return None
+        return (moment.replace(tzinfo=None) - EPOCH) // timedelta(seconds=1) / 86400
+
+
+def show(kind: ColumnType, number: float) -> Scalar | None:
+    """A number, truth value or date as JSON has it."""
+    if np.isnan(number):
+        return None
+    if kind == "boolean":
+        return bool(number)
+    if kind == "date":
+        seconds = min(max(round(number * 86400), -62135596800), 253402300799)
+        return (EPOCH + timedelta(seconds=seconds)).isoformat().removesuffix("T00:00:00")
+    return plain(number)
+
+
+def plain(number: float) -> int | float:
+    """46.0 as 46."""
+    return int(number) if float(number).is_integer() and abs(number) < 2**53 else float(number)
+
+
+def _float(text: str) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return number if np.isfinite(number) else None
