@@ -1,0 +1,48 @@
+"""Fairness audits with cohort Shapley values, the method of Mase, Owen and Seiler.
+
+The names in `__all__` are the library's public interface. Its submodules are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cohortaudit._version import __version__
+from cohortaudit.errors import InputError, LimitError, NotFoundError, ServiceError, UnavailableError
+from cohortaudit.limits import Limits
+from cohortaudit.spec import Spec
+
+if TYPE_CHECKING:
+    from cohortaudit.audits import Audit, audit
+    from cohortaudit.client import Client
+    from cohortaudit.models.shapley import baseline_shapley, sampling_shapley
+
+__all__ = [
+    "Audit",
+    "Client",
+    "InputError",
+    "LimitError",
+    "Limits",
+    "NotFoundError",
+    "ServiceError",
+    "Spec",
+    "UnavailableError",
+    "__version__",
+    "audit",
+    "baseline_shapley",
+    "sampling_shapley",
+]
+
+# These import pandas, which `cohortaudit --help` should not wait for.
+_ON_USE = {
+    "Audit": "audits",
+    "audit": "audits",
+    "Client": "client",
+    "baseline_shapley": "models.shapley",
+    "sampling_shapley": "models.shapley",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_ON_USE[name]}"), name)

@@ -1,0 +1,1 @@
+"""What an auditor reads: documents built from a finished audit's arrays."""

@@ -1,0 +1,1 @@
+"""Shapley values that need the model itself, to set beside cohort Shapley."""

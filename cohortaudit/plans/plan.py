@@ -1,0 +1,117 @@
+"""What a plan is, and how to run one in this process."""
+
+import os
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from math import ceil
+from typing import Any, TypeAlias
+
+from cohortaudit.arrays import Arrays
+from cohortaudit.core.kernels import Tick
+from cohortaudit.limits import Limits
+
+Output: TypeAlias = dict[str, Any]
+
+SHORTEST_SHARD_SECONDS = 0.1
+SHARD_SECONDS = 2.0
+MOST_SHARDS = 2048
+
+
+@dataclass(frozen=True)
+class Again:
+    """What `combine` answers when a sampled audit is short of its target error: plan again with more."""
+
+    permutations: int
+
+
+class Plan(ABC):
+    """The shards depend on the data and the request alone, never on how many cores or workers there are.
+
+    `costs` holds each shard's estimated seconds. `result_bytes` estimates the size of the result.
+    """
+
+    costs: list[float]
+    result_bytes: float = 0.0
+    advice = ""
+    limit = "max_seconds"
+
+    @abstractmethod
+    def compute(self, shard: int, tick: Tick) -> Output:
+        """One shard. `tick` is called every few seconds at most, and may raise to stop the work."""
+
+    @abstractmethod
+    def combine(self, outputs: Iterator[Arrays]) -> Output | Again:
+        """The result, from every shard's output in order."""
+
+    def check(self, limits: Limits) -> None:
+        """Refuse work past the budget, saying what to change."""
+        seconds = sum(self.costs)
+        limits.check(
+            self.limit, seconds, f"This would take about {seconds:,.0f} seconds of one core", self.advice
+        )
+        size = f"The result would take about {self.result_bytes / 1e9:,.1f} GB"
+        limits.check("max_result_bytes", self.result_bytes, size, self.advice)
+
+
+class Combined(Plan):
+    """Several plans run as one."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self.plans = plans
+        self.shards = [(plan, shard) for plan in plans for shard in range(len(plan.costs))]
+        self.costs = [cost for plan in plans for cost in plan.costs]
+        self.result_bytes = sum(plan.result_bytes for plan in plans)
+        self.limit = plans[0].limit
+
+    def compute(self, shard: int, tick: Tick) -> Output:
+        plan, own = self.shards[shard]
+        return plan.compute(own, tick)
+
+    def results(self, outputs: Iterator[Arrays]) -> list[Arrays]:
+        results = [plan.combine(islice(outputs, len(plan.costs))) for plan in self.plans]
+        return [Arrays(result) for result in results if not isinstance(result, Again)]
+
+
+def shard_count(seconds: float) -> int:
+    """Enough shards to keep several cores busy, none so long that it holds up other jobs."""
+    if seconds < 4 * SHORTEST_SHARD_SECONDS:
+        return 1
+    return min(
+        MOST_SHARDS,
+        max(4 if seconds < 8 * SHORTEST_SHARD_SECONDS else 8, ceil(min(seconds, 1e9) / SHARD_SECONDS)),
+    )
+
+
+def spans(size: int, count: int, multiple: int = 1) -> list[range]:
+    """0..size as at most `count` near-equal ranges that start on multiples of `multiple`."""
+    blocks = ceil(size / multiple)
+    count = max(1, min(count, blocks))
+    return [
+        range(a, b) for a, b in pairwise(min(size, blocks * k // count * multiple) for k in range(count + 1))
+    ]
+
+
+def run(plan: Plan, threads: int | None) -> Output | Again:
+    return plan.combine(_outputs(plan, min(threads or os.cpu_count() or 1, len(plan.costs))))
+
+
+def _outputs(plan: Plan, threads: int) -> Iterator[Arrays]:
+    def compute(shard: int) -> Arrays:
+        return Arrays(plan.compute(shard, lambda: None))
+
+    if threads <= 1:
+        yield from map(compute, range(len(plan.costs)))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        # Only a few outputs wait to be combined at any time.
+        waiting: deque[Future[Arrays]] = deque()
+        for shard in range(len(plan.costs)):
+            waiting.append(pool.submit(compute, shard))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()

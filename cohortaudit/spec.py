@@ -1,0 +1,277 @@
+"""The spec: one model for HTTP, the command line and the library."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    Tag,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from cohortaudit.errors import InputError, quoted
+
+Response: TypeAlias = Literal[
+    "prediction",
+    "outcome",
+    "residual",
+    "false_positive",
+    "false_negative",
+    "false_positive_rate",
+    "false_negative_rate",
+]
+Name = Annotated[str, Field(min_length=1, max_length=1000)]
+Scalar: TypeAlias = StrictBool | StrictInt | StrictFloat | StrictStr
+Bound: TypeAlias = StrictInt | StrictFloat | StrictStr
+Seed = Annotated[int, Field(ge=0, le=2**53)]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True)
+
+    def plain(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class Condition(Model):
+    """A value must meet every test given. A missing value meets none."""
+
+    in_: list[Scalar] | None = Field(None, alias="in", min_length=1)
+    not_in: list[Scalar] | None = Field(None, min_length=1)
+    at_least: Bound | None = None
+    above: Bound | None = None
+    at_most: Bound | None = None
+    below: Bound | None = None
+
+    @model_validator(mode="after")
+    def _has_a_test(self) -> Self:
+        if all(getattr(self, name) is None for name in Condition.model_fields):
+            raise ValueError("give at least one of in, not_in, at_least, above, at_most, below")
+        return self
+
+
+class Filter(Condition):
+    column: Name
+
+
+class Target(Model):
+    """The prediction or the outcome. With `positive`, the column becomes 0 or 1."""
+
+    column: Name
+    positive: Condition | None = None
+
+
+class Exact(Model):
+    kind: Literal["exact"]
+
+
+class Categories(Model):
+    """Values that share a label are similar. Unlisted values stand alone."""
+
+    kind: Literal["categories"]
+    groups: dict[Name, list[Scalar]] = Field(min_length=1)
+
+
+class Bins(Model):
+    """Bins closed on the left, with open ends. Edges of a date column are ISO dates."""
+
+    kind: Literal["bins"]
+    edges: list[Bound]
+
+
+class Quantiles(Model):
+    kind: Literal["quantiles"]
+    count: int = Field(ge=1, le=100_000)
+
+
+class EqualWidth(Model):
+    kind: Literal["equal_width"]
+    count: int = Field(ge=1, le=100_000)
+
+
+class Within(Model):
+    """Values at most `delta` apart are similar. For dates, `delta` is in days."""
+
+    kind: Literal["within"]
+    delta: float = Field(ge=0, le=1e100)
+
+
+class Relative(Model):
+    """A value is similar to the target's if it is within `delta` times the target's size."""
+
+    kind: Literal["relative"]
+    delta: float = Field(ge=0, le=1e100)
+
+
+class RangeFraction(Model):
+    """Within `fraction` of the range between the `trim` and 100 - `trim` percentiles."""
+
+    kind: Literal["range_fraction"]
+    fraction: float = Field(ge=0, le=1)
+    trim: float = Field(0, ge=0, lt=50)
+
+
+Partition = Annotated[Exact | Categories | Bins | Quantiles | EqualWidth, Field(discriminator="kind")]
+Similarity = Annotated[
+    Exact | Categories | Bins | Quantiles | EqualWidth | Within | Relative | RangeFraction,
+    Field(discriminator="kind"),
+]
+
+
+class Feature(Model):
+    column: Name
+    similarity: Similarity | None = None
+
+    @property
+    def name(self) -> str:
+        return self.column
+
+    @property
+    def columns(self) -> list["Feature"]:
+        return [self]
+
+
+class FeatureSet(Model):
+    """Several columns that act as one feature: a row is similar when it is on all of them."""
+
+    name: Name
+    columns: list[Feature] = Field(min_length=1)
+
+    @field_validator("columns", mode="before", json_schema_input_type=list[Feature | Name])
+    @classmethod
+    def _accept_names(cls, columns: Any) -> Any:
+        return (
+            [{"column": c} if isinstance(c, str) else c for c in columns]
+            if isinstance(columns, list)
+            else columns
+        )
+
+
+def _feature_tag(value: Any) -> str:
+    return (
+        "(set)"
+        if isinstance(value, FeatureSet) or (isinstance(value, dict) and "columns" in value)
+        else "(one)"
+    )
+
+
+class Protected(Model):
+    column: Name
+    reference: Scalar | None = None
+    similarity: Partition | None = None
+
+
+class AutoMethod(Model):
+    kind: Literal["auto"]
+
+
+class ExactMethod(Model):
+    kind: Literal["exact"]
+
+
+class SampledMethod(Model):
+    """With `target_error`, sampling stops once no standard error is larger; `permutations` is then the most."""
+
+    kind: Literal["sampled"]
+    permutations: int | None = Field(None, ge=2, le=1_000_000)
+    seed: Seed = 0
+    target_error: float | None = Field(None, gt=0)
+
+
+class Spec(Model):
+    """What to audit, and who counts as similar to whom."""
+
+    id_column: Name | None = None
+    weight_column: Name | None = None
+    filters: list[Filter] = []
+    prediction: Target
+    outcome: Target | None = None
+    favorable: Literal["positive", "negative"] | None = None
+    features: list[
+        Annotated[
+            Annotated[Feature, Tag("(one)")] | Annotated[FeatureSet, Tag("(set)")],
+            Discriminator(_feature_tag),
+        ]
+    ] = Field(min_length=1, max_length=2000)
+    protected: list[Protected] = Field([], max_length=12)
+    responses: list[Response] | None = Field(None, min_length=1)
+    method: AutoMethod | ExactMethod | SampledMethod = Field(AutoMethod(kind="auto"), discriminator="kind")
+    quantile: float | None = Field(
+        None, gt=0, lt=1, description="Explain this quantile of a cohort, not its mean."
+    )
+    min_group_share: float | None = Field(
+        None, ge=0, le=0.5, description="Leave groups under this share of the rows out of impact ratios."
+    )
+
+    @field_validator("features", "protected", "responses")
+    @classmethod
+    def _no_repeats(cls, items: list[Any] | None) -> list[Any] | None:
+        seen = set()
+        for item in items or []:
+            name = (
+                item if isinstance(item, str) else item.name if isinstance(item, FeatureSet) else item.column
+            )
+            if name.strip() in seen:
+                raise ValueError(f"{quoted(name)} is listed twice")
+            seen.add(name.strip())
+        return items
+
+
+AnyModel = TypeVar("AnyModel", bound=BaseModel)
+
+
+def parse(model: type[AnyModel], data: Any) -> AnyModel:
+    """Validate `data`, raising an `InputError` with a JSON pointer for each fault."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise invalid(error.errors(), data) from None
+
+
+def invalid(faults: Iterable[Mapping[str, Any]], data: Any) -> InputError:
+    """Pydantic's faults as one error. The alternatives of a union that all fail make one entry."""
+    found: dict[str, str] = {}
+    for fault in faults:
+        pointer = _pointer(fault["loc"], data, fault["type"] == "missing")
+        unknown = fault["type"] == "extra_forbidden"
+        found.setdefault(pointer, "Unknown key" if unknown else fault["msg"].removeprefix("Value error, "))
+    errors = list(found.items())[:20]
+    return InputError(
+        "; ".join(f"{pointer or 'The input'}: {message}" for pointer, message in errors), errors
+    )
+
+
+def _pointer(location: Sequence[Any], data: Any, missing: bool) -> str:
+    """Follow a location through the input, passing over the steps that only name a union's member."""
+    steps = []
+    for depth, step in enumerate(location, 1):
+        inside = (
+            step in data if isinstance(data, Mapping) else isinstance(data, list) and isinstance(step, int)
+        )
+        if inside or (missing and depth == len(location)):
+            steps.append("/" + str(step).replace("~", "~0").replace("/", "~1"))
+            data = data[step] if inside else None
+    return "".join(steps)
+
+
+def load_spec(path: Path) -> Spec:
+    """Read a spec from a JSON or YAML file."""
+    try:
+        if path.suffix.lower() == ".json":
+            return parse(Spec, json.loads(path.read_bytes()))
+        # YAML has a date type; a spec holds dates as text.
+        return parse(Spec, json.loads(json.dumps(yaml.safe_load(path.read_bytes()), default=str)))
+    except (json.JSONDecodeError, UnicodeDecodeError, yaml.YAMLError, TypeError) as error:
+        raise InputError(f"{path.name} is not valid JSON or YAML: {error}") from None
