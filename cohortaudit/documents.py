@@ -45,7 +45,7 @@ class Proxy(TypedDict):
 
 
 class CohortSizes(TypedDict):
-    """Sizes of the rows' full cohorts. `counts[k]` rows have a size from `edges[k]` to under the next edge."""
+    """Full cohorts: `counts[k]` rows have one whose size is from `edges[k]` to under the next edge."""
 
     median: float
     alone: int
@@ -92,7 +92,7 @@ class FeatureValue(TypedDict):
 
 
 class RowResponse(TypedDict):
-    """The attributions sum to `cohort_mean - baseline`, or in a quantile audit `cohort_quantile - baseline`."""
+    """The attributions sum to `cohort_mean` (in a quantile audit, `cohort_quantile`) less `baseline`."""
 
     value: float
     baseline: float

@@ -16,7 +16,7 @@ from cohortaudit.tables.values import Scalar
 
 
 class GroupInfo(TypedDict):
-    """`reference` is the index of the reference group among those keyed by the same columns, if it has rows."""
+    """`reference` is the index of the reference group with the same columns, if that has rows."""
 
     key: Key
     size: int
@@ -108,7 +108,7 @@ def _reference(entry: Protected, rule: Rule, names: list[Scalar | None], sizes: 
 
 
 def group_name(key: Key) -> str:
-    """A group in words. A label that would say little alone, such as "yes" or "40 or more", gets its column."""
+    """A group in words. A label that says little alone, such as "yes" or "40 or more", gets its column."""
 
     def part(column: str, label: Scalar | None) -> str:
         text = "unknown" if label is None else str(label).lower() if isinstance(label, bool) else str(label)

@@ -36,7 +36,7 @@ class About(TypedDict):
 
 @dataclass(frozen=True)
 class Prepared:
-    """Arrays by row: ids, source_row, cell, atom, prediction, outcome, weight and value.K for feature column K.
+    """By row: ids, source_row, cell, atom, prediction, outcome, weight, and value.K for feature column K.
 
     code.K is by cell, labels.K and window.K by level, and membership is `Grouping.membership`.
     """

@@ -81,7 +81,7 @@ class Total(IntEnum):
 
 
 def terms(units: Units, centres: tuple[float, float], median: float) -> list[Floats | None]:
-    """Each unit's term in each `Total`; None where there is none. Predictions and outcomes are less `centres`."""
+    """Each unit's term in each `Total`, if any. Predictions and outcomes are less their `centres`."""
     p, y = units.prediction, units.outcome
     shifted = p - centres[0]
     first: list[Floats | None] = [

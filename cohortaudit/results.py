@@ -58,7 +58,7 @@ class Results:
 
     @cached_property
     def totals(self) -> Floats:
-        """Each group's weighted totals: as observed, then in each replicate. Shape (groups, totals, 1 + B)."""
+        """Weighted totals: as observed, then in each replicate. Shape (groups, totals, 1 + B)."""
         rows, weighted = self.prepared.rows, self.prepared.spec.weight_column is not None
         observed = self.prepared.totals(rows, rows.weight[:, None]) if weighted else self.counts[..., None]
         return self._with_draws(observed, "total_draws")
@@ -102,7 +102,10 @@ def few_replicates(resampled: Resampled | None) -> list[Notice]:
     needed = round(2 * TAIL_REPLICATES / (1 - resampled["confidence"]))
     if resampled["replicates"] >= needed:
         return []
-    message = f"With {resampled['replicates']} replicates, intervals are unsteady and too narrow. Use {needed} or more."
+    message = (
+        f"With {resampled['replicates']} replicates, intervals are unsteady and too narrow. Use {needed} or "
+        "more."
+    )
     return [notice("few_replicates", message)]
 
 

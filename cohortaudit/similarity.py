@@ -11,7 +11,7 @@ from cohortaudit.core.cells import Floats, Ints, narrow
 from cohortaudit.errors import InputError, at, quoted
 from cohortaudit.spec import Bins, Categories, EqualWidth, Exact, Quantiles, Relative, Similarity, Within
 from cohortaudit.tables.column import Column
-from cohortaudit.tables.values import Scalar, Values, plain, show
+from cohortaudit.tables.values import ColumnType, Scalar, Values, plain, show
 
 Resolved: TypeAlias = Exact | Categories | Bins | Within | Relative
 
@@ -176,7 +176,7 @@ class Rule:
             return str(label).lower() if isinstance(label, bool) else str(label)
         centre = _decimal(number)
         width = _decimal(rule.delta) * (abs(centre) if isinstance(rule, Relative) else 1)
-        kind = "date" if self.values.type == "date" else "number"
+        kind: ColumnType = "date" if self.values.type == "date" else "number"
         low, high = (show(kind, float(f"{end:.15g}")) for end in (centre - width, centre + width))
         return f"{low} to {high}"
 
@@ -185,14 +185,18 @@ def in_words(similarity: Similarity | None, dated: bool = False) -> str:
     """A resolved rule as the end of the sentence "Two rows are similar when ..."."""
     if isinstance(similarity, Bins):
         edges = ", ".join(map(str, similarity.edges))
-        return f"they fall in the same band; new bands start at {edges}" if edges else "both have a value"
+        return (
+            f"their values fall in the same band; new bands start at {edges}"
+            if edges
+            else "both have a value"
+        )
     if isinstance(similarity, Categories):
         listed = "; ".join(
             f"{label}: {', '.join(map(str, values))}" for label, values in similarity.groups.items()
         )
-        return f"they are equal or share a category ({listed})"
+        return f"their values are equal or share a category ({listed})"
     if isinstance(similarity, Within):
-        return f"they differ by at most {plain(similarity.delta)}{' days' if dated else ''}"
+        return f"their values differ by at most {plain(similarity.delta)}{' days' if dated else ''}"
     if isinstance(similarity, Relative):
-        return f"they differ by at most {100 * similarity.delta:g}% of the explained row's value"
-    return "they are equal"
+        return f"their values differ by at most {100 * similarity.delta:g}% of the explained row's value"
+    return "their values are equal"

@@ -182,7 +182,7 @@ class ExactMethod(Model):
 
 
 class SampledMethod(Model):
-    """With `target_error`, sampling stops once no standard error is larger; `permutations` is then the most."""
+    """Sampling stops once no standard error is above `target_error`, or at `permutations`."""
 
     kind: Literal["sampled"]
     permutations: int | None = Field(None, ge=2, le=1_000_000)

@@ -78,7 +78,7 @@ class Cells:
         """`windows[column]` has shape (2, levels), each level's ends, or is None for a partition."""
         owner = np.array(feature)
         if all(window is None for window in windows):
-            parts = [[codes[c] for c in np.flatnonzero(owner == j)] for j in range(owner[-1] + 1)]
+            parts = [[codes[c] for c, own in enumerate(feature) if own == j] for j in range(owner[-1] + 1)]
             merged = np.stack([p[0] if len(p) == 1 else narrow(distinct(p, len(p[0]))[0]) for p in parts])
             return cls(merged, merged, merged, np.arange(len(parts)))
         kind = np.uint16 if max(int(column.max()) for column in codes) < 2**16 else np.uint32
@@ -106,19 +106,33 @@ class Cells:
         return [int(top) + 1 for top in self.codes.max(axis=1)]
 
     @cached_property
-    def overlap(self) -> float:
-        """The chance that two cells are similar on a typical column, from at most 257 of them."""
-        sample = np.unique(np.arange(257) * 2_654_435_761 % self.count)
-        shares = []
-        for codes, low, high in zip(*(a[:, sample] for a in (self.codes, self.low, self.high)), strict=True):
-            ranked = np.sort(codes)
-            shares.append((ranked.searchsorted(high, "right") - ranked.searchsorted(low)).mean() / len(codes))
-        return float(np.mean(shares))
+    def neighbours(self) -> Floats:
+        """About how many other cells are similar to a cell on k random columns, for k = 0..columns.
+
+        Shape (sampled cells, columns + 1). Two cells that agree on a columns stay together on k of them
+        with chance C(a, k) / C(columns, k), so this allows for features that go together.
+        """
+        columns, size = len(self.feature), min(self.count, 2048)
+        sample = np.arange(size) * 2_654_435_761 % self.count
+        targets = sample[:48]
+        agreed = np.zeros((len(targets), size), np.int16)
+        for codes, low, high in zip(
+            self.codes[:, sample], self.low[:, targets], self.high[:, targets], strict=True
+        ):
+            agreed += (codes >= low[:, None]) & (codes <= high[:, None])
+        counts = np.array([np.bincount(row, minlength=columns + 1) for row in agreed], np.float64)
+        counts[:, -1] -= 1
+        taken = np.arange(columns)
+        chance = np.cumprod(
+            np.maximum(np.arange(columns + 1)[:, None] - taken, 0) / (columns - taken), axis=1
+        )
+        together = np.column_stack([counts.sum(axis=1), np.einsum("ta,ak->tk", counts, chance)])
+        return together * (self.count / size)
 
     @cached_property
     def windows(self) -> tuple[Ints, ...]:
         """(codes, low, high, feature) in the few types that the compiled kernels are built for."""
-        kind = np.uint16 if self.codes.itemsize <= 2 else np.uint32
+        kind: Any = np.uint16 if self.codes.itemsize <= 2 else np.uint32
         ends = (np.array(a, kind, order="C") for a in (self.codes, self.low, self.high))
         return (*ends, self.feature.astype(np.int64))
 

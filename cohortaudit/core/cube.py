@@ -1,5 +1,7 @@
 """The dense kernel, for binned features with few levels."""
 
+from typing import Any
+
 import numpy as np
 
 from cohortaudit.core.cells import Cells, Floats, Ints
@@ -40,7 +42,7 @@ def _sum_up(values: Floats, occupied: Ints, levels: list[int]) -> Floats:
     table = np.zeros((*(count + 1 for count in levels), values.shape[1]))
     table.reshape(-1, values.shape[1])[occupied] = values
     for axis in reversed(range(len(levels))):
-        real = [slice(count) for count in levels[:axis]]
+        real: list[Any] = [slice(count) for count in levels[:axis]]
         table[(*real, slice(-1))].sum(axis=axis, out=table[(*real, -1)])
     return table
 

@@ -46,13 +46,14 @@ class Value:
     def gain(self, totals: Floats, full: Floats) -> Floats:
         """v(all features) - v(no feature), shape (targets, lanes)."""
         everyone = totals.sum(axis=0)
-        return self.of(full[:, 0], full[:, 1]) - self.of(everyone[0], everyone[1])
+        gain: Floats = self.of(full[:, 0], full[:, 1]) - self.of(everyone[0], everyone[1])
+        return gain
 
 
 def coefficients(features: int) -> Floats:
     """c(k) for k = 0..d."""
     w = [1 / (features * comb(features - 1, k)) for k in range(features)]
-    return np.array([0.0, *w]) + np.array([*w, 0.0])
+    return np.convolve(w, np.ones(2))
 
 
 def settle(sums: Floats, gain: Floats | float) -> Floats:

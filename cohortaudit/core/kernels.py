@@ -6,7 +6,7 @@ alone, so every worker makes the same choice.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from math import ceil, comb, inf, log, prod
+from math import ceil, comb, inf, prod
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -22,7 +22,7 @@ Tick: TypeAlias = Callable[[], None]
 COMPILE_SECONDS = 1.0
 MAX_CUBE_ENTRIES = 2**25
 MAX_MASK_FEATURES = 22
-MAX_TREE_FEATURES = 40
+MAX_TREE_FEATURES = 36
 LANE_FLOATS = 2**25
 
 
@@ -55,27 +55,25 @@ def seconds(kernel: Kernel, cells: Cells, targets: int, lanes: int, orders: int 
         return lanes * (entries * 1.5e-9 * (4 + d / 2)) if entries <= MAX_CUBE_ENTRIES else inf
     if kernel in ("pairs", "masks") and d > MAX_MASK_FEATURES:
         return inf
+    if kernel == "tree" and (not cells.binned or d > MAX_TREE_FEATURES):
+        return inf
     if kernel == "pairs":
         return float(targets * (n * columns * 4e-10 + lanes * (n * 4e-9 + 2**d * d * 2e-9)))
     if kernel == "masks":
         return float(
             targets * passes * (n * (2 + width + columns / 6) + 2**d * d * (1 + width) * 1.5) * 1e-10
         )
-    step = passes * (1.2 + 0.6 * width) * 1e-9 * (1 + (n * width > 2e5))
+    step = passes * (2.4 + 1.3 * width) * 1e-9 * (1 + (n * width > 2e5))
+    # The share of cells that are not yet alone after k features, for k = 0..d - 1.
+    shared = -np.expm1(-cells.neighbours[:, :d]).mean(axis=0)
     if kernel == "tree":
-        if not cells.binned or d > MAX_TREE_FEATURES:
-            return inf
-        return step * n * sum(comb(d, k + 1) * share for k, share in enumerate(_shared(cells)))
+        # A few near-duplicates that the sample missed would keep the whole tree alive.
+        return float(
+            step * sum(comb(d, k + 1) * (n * (share + 0.002) + 10) for k, share in enumerate(shared))
+        )
     if cells.binned:
-        return step * orders * n * (1 + sum(_shared(cells)))
-    return step * orders * targets * n * sum(cells.overlap ** (k + 1) for k in range(d)) / 2
-
-
-def _shared(cells: Cells) -> list[float]:
-    """For k = 0..d - 1, about what share of the cells is not yet alone after k features."""
-    # Features are usually correlated, which keeps cells together for longer than independence would.
-    decay = 0.85 * log(cells.overlap)
-    return [float(-np.expm1(-cells.count * np.exp(k * decay))) for k in range(cells.features)]
+        return float(step * orders * n * shared.sum())
+    return float(step * orders * targets * (cells.neighbours[:, 1:].mean(axis=0).sum() + 50))
 
 
 def _width(cells: Cells, lanes: int) -> int:
@@ -161,9 +159,9 @@ def _compiled(
         return np.concatenate(outs, axis=1), np.concatenate(fulls)
     out = np.zeros((d, cells.count, width))
     if orders is not None:
-        for some in np.array_split(orders, min(calls, len(orders))):
+        for few in np.array_split(orders, min(calls, len(orders))):
             tick()
-            partitions.binned_orders(cells.digits, flat, some, rule, lanes, out.ravel())
+            partitions.binned_orders(cells.digits, flat, few, rule, lanes, out.ravel())
         out /= len(orders)
     else:
         bits, pattern = part

@@ -29,7 +29,10 @@ def groups(results: Results) -> Groups:
                 }
         warnings = results.group_warnings(g)
         if (8 * errors[g] > np.diff(intervals[g])[..., 0]).any():
-            message = "Monte Carlo error is not small beside the intervals, which leave it out. Use more permutations."
+            message = (
+                "Monte Carlo error is not small beside the intervals, which leave it out. Use more "
+                "permutations."
+            )
             warnings.append(notice("monte_carlo_error", message))
         listed.append(
             {"key": group["key"], "size": group["size"], "responses": responses, "warnings": warnings}

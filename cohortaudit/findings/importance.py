@@ -27,7 +27,7 @@ NOISY_SHARE = 0.02
 
 
 def importance(squared: Results, explained: dict[tuple[int, ...] | None, Floats], pairs: bool) -> Importance:
-    """`explained` maps a set of features to what it explains, and None to the variance: (responses, 1 + B)."""
+    """`explained` maps features to what they explain, and None to the variance: (responses, 1 + B)."""
     prepared = squared.prepared
     every = tuple(range(len(prepared.features)))
     errors = batch_errors(squared.arrays["group_batches"][-1])
@@ -79,7 +79,10 @@ def _estimate(results: Results, series: Floats, error: float = np.nan) -> Estima
 
 def _cautions(results: Results, unbracketed: bool) -> list[Notice]:
     prepared, notices = results.prepared, []
-    unsafe = "Sobol' indices and pair components are not an ANOVA: they need not add up, or bracket the Shapley values."
+    unsafe = (
+        "Sobol' indices and pair components are not an ANOVA: they need not add up, or bracket the Shapley "
+        "values."
+    )
     if (pair := _dependent(prepared)) or unbracketed:
         notices.append(
             notice("dependent_features", f"{pair or 'The features depend on each other'}. {unsafe}")
@@ -91,7 +94,10 @@ def _cautions(results: Results, unbracketed: bool) -> list[Notice]:
         notices.append(notice("non_transitive_similarity", message))
     sizes = results.arrays[f"cohort.{prepared.responses[0]}"][:, 0][prepared.rows.cell]
     if (noise := float(np.mean(1 / np.maximum(sizes, 1)))) > NOISY_SHARE:
-        message = f"Cohorts are small: pure noise would seem {noise:.0%} explained. The explained variance is too high."
+        message = (
+            f"Cohorts are small: pure noise would seem {noise:.0%} explained. The explained variance is too "
+            "high."
+        )
         notices.append(notice("small_cohort", message))
     return notices
 

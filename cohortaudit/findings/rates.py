@@ -127,7 +127,8 @@ class _Table:
                 reasons.append("The group's category is unknown, so it is left out of impact ratios.")
             elif group["size"] < share * everyone:
                 reasons.append(
-                    f"The group is under {float(100 * share):g}% of the rows, so it is left out of impact ratios."
+                    f"The group is under {float(100 * share):g}% of the rows, so it is left out of impact "
+                    "ratios."
                 )
             else:
                 reasons.append("")
@@ -195,7 +196,7 @@ class _Table:
             "z": estimate((a / n - b / m) / error)
             if error
             else undefined("Both groups have one and the same prediction."),
-            "fisher_p": estimate(fisher_exact([[a, n - a], [b, m - b]]).pvalue),
+            "fisher_p": estimate(fisher_exact(np.array([[a, n - a], [b, m - b]])).pvalue),
             "shortfall": estimate(max(n * b - a * m, 0) / m, ends)
             if self.spec.favorable
             else undefined(NO_DIRECTION),

@@ -18,7 +18,7 @@ RESPONSE_WORDS = {
 
 def number(value: float, signed: bool = False) -> str:
     """Three decimals for rates, fewer for amounts, and more where three would hide a small value."""
-    size = abs(value)
+    size = float(f"{abs(value):.3g}") if abs(value) >= 1e-3 else float(f"{abs(value):.1g}")
     if size and not 1e-6 <= size < 1e15:
         return f"{value:{'+' if signed else ''}.1e}"
     places = 3 if not size else max(0, min(3, 3 - floor(log10(size))), -floor(log10(size)))

@@ -41,12 +41,17 @@ def summary(results: Results) -> Summary:
     warnings += _small_cohorts(sizes)
     small = [group_name(group["key"]) for group in prepared.groups if group["size"] < SMALL_GROUP]
     if small:
-        message = f"These groups have fewer than {SMALL_GROUP} rows, so their numbers are unstable: {listing(small, 8)}."
+        message = (
+            f"These groups have fewer than {SMALL_GROUP} rows, so their numbers are unstable: "
+            f"{listing(small, 8)}."
+        )
         warnings.append(notice("small_group", message))
     for proxy in found:
         message = (
-            f"{quoted(proxy['feature'])} is strongly associated with {quoted(proxy['protected'])} (Cramér's V "
-            f"{proxy['association']:.2f}), so it can stand in for it. Where both are features, they share importance."
+            f"{quoted(proxy['feature'])} is strongly associated with {quoted(proxy['protected'])} (Cramér's "
+            "V "
+            f"{proxy['association']:.2f}), so it can stand in for it. Where both are features, they share "
+            "importance."
         )
         warnings.append(notice("proxy", message))
     if (permutations := results.about["permutations"]) is not None:
@@ -83,8 +88,10 @@ def _small_cohorts(sizes: dict[Response, Floats]) -> list[Notice]:
     for name, values in sorted(sizes.items(), key=lambda item: -len(item[1])):
         if small := int((values < SMALL_COHORT).sum()):
             message = (
-                f"For {name}, the full cohort of {rows(small)} ({small / len(values):.1%}) has fewer than {SMALL_COHORT} "
-                f"members, and {int((values == 1).sum()):,} are alone. Their own attributions are noisy and their "
+                f"For {name}, the full cohort of {rows(small)} ({small / len(values):.1%}) has fewer than "
+                f"{SMALL_COHORT} "
+                f"members, and {int((values == 1).sum()):,} are alone. Their own attributions are noisy and "
+                "their "
                 "intervals too narrow. Fewer features or coarser similarity makes cohorts larger."
             )
             return [*notices, notice("small_cohort", message)]
@@ -97,6 +104,9 @@ def _sampling(prepared: Prepared, permutations: int, error: float) -> list[Notic
         message = f"With {permutations} permutations, standard errors may be too small. Use {needed} or more."
         notices.append(notice("few_permutations", message))
     if isinstance(method, SampledMethod) and method.target_error is not None and error > method.target_error:
-        message = f"After {permutations:,} permutations the largest standard error is {error:.3g}, above the target."
+        message = (
+            f"After {permutations:,} permutations the largest standard error is {error:.3g}, above the "
+            "target."
+        )
         notices.append(notice("target_error_not_reached", message))
     return notices

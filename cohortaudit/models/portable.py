@@ -41,7 +41,8 @@ class LinearModel(Model):
                     values = column.values
                     if absent := [label for label in coefficient if not values.among([label]).any()]:
                         raise InputError(
-                            f"Column {quoted(name)} has no {listing(absent)}. Its values are {values.occurring()}."
+                            f"Column {quoted(name)} has no {listing(absent)}. Its values are "
+                            f"{values.occurring()}."
                         )
                 else:
                     values = _numbers(column, "For a column of labels, give a coefficient for each label.")
@@ -62,7 +63,7 @@ class LinearModel(Model):
 
 
 class OnnxModel(Model):
-    """A self-contained ONNX file. Its inputs are named like columns, or are one matrix filled from `columns`."""
+    """A self-contained ONNX file. Inputs are named like columns, or are one matrix of `columns`."""
 
     kind: Literal["onnx"]
     data: str = Field(description="The file, in base64.")
@@ -93,7 +94,8 @@ class OnnxModel(Model):
                 raise InputError("The model refers to external data. Export it as one self-contained file.")
             if isinstance(part, onnx.NodeProto) and part.domain not in ("", "ai.onnx", "ai.onnx.ml"):
                 raise InputError(
-                    f"The model uses operators of {quoted(part.domain)}. Only standard ONNX operators are run."
+                    f"The model uses operators of {quoted(part.domain)}. Only standard ONNX operators are "
+                    "run."
                 )
         if not model.graph.input or not model.graph.output:
             raise InputError("The model is not an ONNX file with inputs and outputs.")
@@ -140,7 +142,8 @@ class OnnxModel(Model):
                 )
                 if wanted in inputs or (element is object and values.type != "text"):
                     raise InputError(
-                        f"Column {quoted(wanted)} is listed twice, or is not the text that {quoted(name)} takes."
+                        f"Column {quoted(wanted)} is listed twice, or is not the text that {quoted(name)} "
+                        "takes."
                     )
                 if element in (np.int32, np.int64) and (np.nan_to_num(values.data[rows]) % 1).any():
                     raise InputError(
@@ -224,6 +227,7 @@ def _complete(column: Column, values: Values, rows: Ints) -> Values:
     if (missing := np.isnan(values.data[rows])).any():
         place = column.where(int(rows[missing.argmax()]))
         raise InputError(
-            f"Column {quoted(column.name)}, {place}, is missing, and the model needs it. Filter such rows out."
+            f"Column {quoted(column.name)}, {place}, is missing, and the model needs it. Filter such rows "
+            "out."
         )
     return values.at(rows)

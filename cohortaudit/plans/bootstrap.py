@@ -49,7 +49,10 @@ class BootstrapPlan(Plan):
     and, if kept, `draws.R` (targets, features, replicates). `rows` lists the chosen rows unless all are.
     """
 
-    advice = 'Ask for fewer replicates, set "rows" to the ids you need or to [], or audit fewer features or responses.'
+    advice = (
+        'Ask for fewer replicates, set "rows" to the ids you need or to [], or audit fewer features or '
+        "responses."
+    )
 
     def __init__(self, game: Game, request: BootstrapRequest) -> None:
         self.game, self.prepared, self.request = game, game.prepared, request
@@ -136,7 +139,7 @@ class BootstrapPlan(Plan):
             parts["totals"].append(totals)
             if self.keeps_draws:
                 chosen = attributions if self.rows is None else attributions[:, self.targets]
-                parts["draws"].append(chosen.astype(np.float32))  # type: ignore[arg-type]
+                parts["draws"].append(chosen.astype(np.float32))
         return {name: np.concatenate(arrays, axis=-1) for name, arrays in parts.items() if arrays}
 
     def combine(self, outputs: Iterator[Arrays]) -> Output:

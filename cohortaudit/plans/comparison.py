@@ -51,7 +51,8 @@ def model_inputs(table: Table, prepared: Prepared, request: ComparisonRequest, l
     if request.baseline_row is not None and len(inputs) > hybrids.MAX_EXACT_FEATURES:
         with at("/baseline_row"):
             raise LimitError(
-                f"Baseline Shapley takes at most {hybrids.MAX_EXACT_FEATURES} model inputs. Leave out baseline_row."
+                f"Baseline Shapley takes at most {hybrids.MAX_EXACT_FEATURES} model inputs. Leave out "
+                "baseline_row."
             )
     features = {table.column(column.column).name: k for k, (_, column) in enumerate(prepared.columns)}
     described = [
@@ -244,7 +245,7 @@ class ComparisonPlan(Plan):
         return {"document": as_json(document)}
 
     def _side_by_side(self, cohort: dict[str, Attribution], values: Floats) -> dict[str, SideBySide]:
-        """A feature that the model does not take gets exactly 0 from it; one of several columns gets their sum."""
+        """A feature that the model does not take gets 0 from it. One of several columns gets their sum."""
         prepared = self.prepared
         inputs: dict[str, list[int]] = {name: [] for name in prepared.features}
         for i, entry in enumerate(self.described):
@@ -267,11 +268,15 @@ class ComparisonPlan(Plan):
         audited = self.prepared.rows.prediction[rows]
         if (gap := np.abs(self._output(rows) - audited).max()) > 1e-3 * max(np.ptp(audited), 1e-9):
             message = (
-                f"The model's output differs from the audited prediction by up to {gap:.3g}, so the two methods "
+                f"The model's output differs from the audited prediction by up to {gap:.3g}, so the two "
+                "methods "
                 "explain different quantities, such as a probability and a decision."
             )
             notices.append(notice("model_differs", message))
         if extra := [entry["name"] for entry in self.described if entry["column"] is None]:
-            message = f"The model takes {listing(extra)}, which are not features. They are not checked for unreal inputs."
+            message = (
+                f"The model takes {listing(extra)}, which are not features. They are not checked for unreal "
+                "inputs."
+            )
             notices.append(notice("inputs_not_features", message))
         return notices

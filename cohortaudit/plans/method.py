@@ -43,7 +43,8 @@ def choose_method(
         if isinstance(wanted, ExactMethod) and isinf(exact):
             with at("/method"):
                 raise LimitError(
-                    f"{cells.features} features are too many for exact values. Use sampling or fewer features."
+                    f"{cells.features} features are too many for exact values. Use sampling or fewer "
+                    "features."
                 )
         cost = (
             "too long" if isinf(exact) else "under a second" if exact < 1 else f"about {exact:,.0f} seconds"

@@ -1,10 +1,11 @@
 """What a plan is, and how to run one in this process."""
 
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from math import ceil
@@ -100,8 +101,14 @@ def run(plan: Plan, threads: int | None) -> Output | Again:
 
 
 def _outputs(plan: Plan, threads: int) -> Iterator[Arrays]:
+    abandoned = threading.Event()
+
+    def tick() -> None:
+        if abandoned.is_set():
+            raise CancelledError
+
     def compute(shard: int) -> Arrays:
-        return Arrays(plan.compute(shard, lambda: None))
+        return Arrays(plan.compute(shard, tick))
 
     if threads <= 1:
         yield from map(compute, range(len(plan.costs)))
@@ -109,9 +116,12 @@ def _outputs(plan: Plan, threads: int) -> Iterator[Arrays]:
     with ThreadPoolExecutor(threads) as pool:
         # Only a few outputs wait to be combined at any time.
         waiting: deque[Future[Arrays]] = deque()
-        for shard in range(len(plan.costs)):
-            waiting.append(pool.submit(compute, shard))
-            if len(waiting) > threads:
+        try:
+            for shard in range(len(plan.costs)):
+                waiting.append(pool.submit(compute, shard))
+                if len(waiting) > threads:
+                    yield waiting.popleft().result()
+            while waiting:
                 yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        finally:
+            abandoned.set()

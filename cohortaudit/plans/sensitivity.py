@@ -66,7 +66,7 @@ def _variant(game: Game, direction: Direction) -> Game:
 
 
 class SensitivityPlan(Combined):
-    """The groups stay as they are; only the features' similarity changes. `audit` is needed only to combine."""
+    """Only the features' similarity changes, not the groups. `audit` is needed only to combine."""
 
     advice = "Audit fewer features or responses, or use a sampled method."
 
@@ -114,7 +114,7 @@ class SensitivityPlan(Combined):
                 warnings.append(
                     notice("nothing_to_vary", f"No feature's similarity can be made {direction}.")
                 )
-        flips = int(((values > 0).any(axis=-1) & (values < 0).any(axis=-1))[:-1].sum())
+        flips = int(np.sum((values[:-1].max(axis=-1) > 0) & (values[:-1].min(axis=-1) < 0)))
         if flips:
             warnings.append(
                 notice("sign_change", f"{flips} group attribution(s) change sign with the similarity.")

@@ -138,9 +138,8 @@ class _Body:
     def _filled(self, batches: list[pa.RecordBatch]) -> int:
         """Rows so far. Empty ones count only in bulk, as they take memory too."""
         total = sum(batch.num_rows for batch in batches) + len(self.uneven)
-        empty = sum(
-            int((sum(np.asarray(pc.binary_length(c)) for c in b.columns) == 0).sum()) for b in batches
-        )
+        lengths = (np.sum([pc.binary_length(c) for c in batch.columns], axis=0) for batch in batches)
+        empty = sum(int((length == 0).sum()) for length in lengths)
         return max(total - empty, total // 2 - 1000)
 
     def _odd(self, row: Any) -> str:
@@ -182,8 +181,10 @@ class _Body:
 
     def _ragged(self, line: int, found: int) -> InputError:
         return InputError(
-            f"Line {line} has {found} field(s) but the header has {len(self.names)}, with {self.delimiter!r} as "
-            "the delimiter. Look for a missing or unquoted delimiter, a note under the table, or a truncated file."
+            f"Line {line} has {found} field(s) but the header has {len(self.names)}, with "
+            f"{self.delimiter!r} as "
+            "the delimiter. Look for a missing or unquoted delimiter, a note under the table, or a "
+            "truncated file."
         )
 
     def _unclosed(self, line: int) -> InputError:

@@ -14,7 +14,7 @@ from cohortaudit.notices import Notice, notice
 from cohortaudit.tables.column import TEXT, is_text
 from cohortaudit.tables.options import ReadOptions
 from cohortaudit.tables.spelling import Style, matches
-from cohortaudit.tables.table import HowRead, Table, line_lookup, standard
+from cohortaudit.tables.table import HowRead, Table, standard
 
 SAMPLE_ROWS = 100
 _NUMBER = re.compile(r"[-+(]?[$€£]?[\d.,:/ -]*\d(e[-+]?\d+)?[ %$€£)]*", re.IGNORECASE)
@@ -117,7 +117,7 @@ def tidy(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
         columns.__getitem__,
         int(keep.sum()),
         Style(options.decimal, options.date_order),
-        line_lookup(None if grid.lines is None else grid.lines[keep]),
+        None if grid.lines is None else grid.lines[keep].astype(np.uint32).take,
         how,
         grid.notices,
     )

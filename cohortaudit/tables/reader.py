@@ -2,11 +2,12 @@
 
 import gzip
 import hashlib
+import io
 import os
 import tempfile
 import zlib
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import charset_normalizer
 import pyarrow as pa
@@ -33,8 +34,7 @@ def read_path(path: str | os.PathLike[str], options: ReadOptions, limits: Limits
 def read_file(file: IO[bytes], options: ReadOptions, limits: Limits) -> Table:
     """Read a seekable file, or raise an `InputError` that names what is wrong with it."""
     limits.check("max_bytes", file.seek(0, os.SEEK_END), "The file is too large")
-    file.seek(0)
-    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    digest = sha256_of(file)
     if _start(file).startswith(b"\x1f\x8b"):
         with tempfile.TemporaryFile() as unpacked:
             _gunzip(file, unpacked, limits)
@@ -45,6 +45,11 @@ def read_file(file: IO[bytes], options: ReadOptions, limits: Limits) -> Table:
     table = tidy(grid, options, limits)
     table.sha256 = digest
     return table
+
+
+def sha256_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").hexdigest()
 
 
 def _start(file: IO[bytes]) -> bytes:

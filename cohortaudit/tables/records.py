@@ -39,7 +39,8 @@ def read_records(text: str, limits: Limits) -> Grid:
         for key, value in record.items():
             if isinstance(value, dict | list) and len(record) == 1:
                 raise InputError(
-                    f"The record on line {line} holds only {quoted(key)}, which is nested. Send one flat object per row."
+                    f"The record on line {line} holds only {quoted(key)}, which is nested. Send one flat "
+                    "object per row."
                 )
             # Keys in another letter case name the same column, unless one record holds both.
             known = key.casefold() if key.casefold() not in cells else "\0" + key

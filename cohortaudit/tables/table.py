@@ -41,13 +41,13 @@ class HowRead(TypedDict, total=False):
 
 @dataclass
 class Table:
-    """`cells(i)` fetches column i on first use. `lines` holds each row's line in its file, if it has one."""
+    """`cells(i)` fetches column i on first use. `lines(rows)` gives rows' lines in their file."""
 
     names: list[str]
     cells: Callable[[int], pa.Array]
     row_count: int
     style: Style = field(default_factory=Style)
-    lines: Callable[[int], int] | None = None
+    lines: Callable[[Ints], Ints] | None = None
     how: HowRead = field(default_factory=HowRead)
     notices: list[Notice] = field(default_factory=list)
     sha256: str | None = None
@@ -77,13 +77,20 @@ class Table:
             raise InputError(f"{conflict} Rename or remove one of them.")
         return self.at(found[0])
 
+    def conflict(self, name: str) -> str | None:
+        """Where columns that share exactly this name differ, if they do."""
+        return self._conflict([i for i, known in enumerate(self.names) if known == name])
+
     def _conflict(self, positions: Sequence[int]) -> str | None:
         for other in positions[1:]:
             left, right = (self.at(i).text().fill_null("") for i in (positions[0], other))
             row = pc.index(pc.equal(left, right), False).as_py()
             if row >= 0:
                 name = quoted(self.names[other])
-                return f"Columns {positions[0] + 1} and {other + 1} are both named {name} but differ on {self.where(row)}."
+                return (
+                    f"Columns {positions[0] + 1} and {other + 1} are both named {name} but differ on "
+                    f"{self.where(row)}."
+                )
         return None
 
     def profile(self) -> tuple[list[ColumnProfile], list[Notice]]:
@@ -115,12 +122,8 @@ class Table:
         return profiles, notices
 
 
-def _place(lines: Callable[[int], int] | None, row: int) -> str:
-    return f"row {row + 1}" if lines is None else f"line {lines(row)} (row {row + 1})"
-
-
-def line_lookup(lines: Ints | None) -> Callable[[int], int] | None:
-    return None if lines is None else lambda row: int(lines[row])
+def _place(lines: Callable[[Ints], Ints] | None, row: int) -> str:
+    return f"row {row + 1}" if lines is None else f"line {lines(np.array([row]))[0]} (row {row + 1})"
 
 
 def from_frame(frame: pd.DataFrame) -> Table:

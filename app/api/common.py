@@ -1,0 +1,59 @@
+"""Parameters and helpers that several routes share."""
+
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.security import HTTPBearer
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from app.api.problems import documented
+from app.submissions import Submissions
+from app.workspace import Workspace
+
+
+class _AnyText(PathConvertor):
+    regex = r"[\s\S]+"
+
+
+register_url_convertor("text", _AnyText())
+
+# Only documents the scheme. The gate has checked the key before a route is reached.
+_BEARER = HTTPBearer(auto_error=False, description="A key from `cohortaudit keys create`.")
+
+
+async def _workspace(request: Request) -> Workspace:
+    workspace: Workspace = request.state.workspace
+    return workspace
+
+
+Reader = Annotated[Workspace, Depends(_workspace)]
+
+
+async def _submissions(
+    workspace: Reader,
+    idempotency_key: Annotated[
+        str | None, Header(max_length=255, description="Makes the request safe to repeat.")
+    ] = None,
+) -> Submissions:
+    return Submissions(workspace, idempotency_key or None)
+
+
+Writer = Annotated[Submissions, Depends(_submissions)]
+PageSize = Annotated[int, Query(ge=1, le=1000)]
+BootstrapId = Annotated[
+    str | None, Query(description="The bootstrap that gives intervals. By default the newest finished.")
+]
+
+
+def router(tag: str, *statuses: int) -> APIRouter:
+    return APIRouter(
+        tags=[tag], dependencies=[Depends(_BEARER)], responses=documented(401, 413, 422, 503, *statuses)
+    )
+
+
+def answer(document: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    """Send a document as it is. A stored one is not checked against today's schema, which may have grown."""
+    return Response(
+        json.dumps(document, allow_nan=False, separators=(",", ":")), status, headers, "application/json"
+    )

@@ -1,0 +1,208 @@
+"""Commands that work on a file."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from app.cli import output
+
+if TYPE_CHECKING:
+    from cohortaudit.audits import Audit
+    from cohortaudit.client import RemoteAudit
+
+MOST_ROWS_WITH_INTERVALS = 100_000
+
+File = Annotated[
+    Path, typer.Argument(exists=True, dir_okay=False, help="CSV, TSV, xlsx, Parquet, JSON or JSON Lines.")
+]
+
+
+def _reading(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Reading the file")
+
+
+Encoding = Annotated[str | None, _reading("A text encoding, such as cp1250.")]
+Delimiter = Annotated[str | None, _reading("One character, or 'tab'.")]
+Decimal = Annotated[str | None, _reading("'.' or ','.")]
+DateOrder = Annotated[str | None, _reading("day_first or month_first.")]
+HeaderRow = Annotated[int | None, _reading("The line of the column names.")]
+ColumnNames = Annotated[list[str] | None, _reading("For a file with no header. Repeat for each column.")]
+Sheet = Annotated[str | None, _reading("A workbook's sheet.")]
+Missing = Annotated[list[str] | None, _reading("A further value that means missing. Repeatable.")]
+
+
+def _read_options(context: typer.Context) -> dict[str, Any]:
+    from cohortaudit.tables.options import ReadOptions
+
+    return {
+        name: value
+        for name, value in context.params.items()
+        if name in ReadOptions.model_fields and value not in (None, (), [])
+    }
+
+
+def audit(
+    context: typer.Context,
+    file: File,
+    spec: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="A JSON or YAML spec.")],
+    out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")],
+    replicates: Annotated[
+        int, typer.Option(min=0, help="Bootstrap replicates. 0 gives no intervals.")
+    ] = 1000,
+    seed: Annotated[int, typer.Option(min=0, help="The bootstrap's seed.")] = 0,
+    row_intervals: Annotated[
+        bool | None,
+        typer.Option(help="Intervals for rows, not only groups.", show_default="up to 100,000 rows"),
+    ] = None,
+    sensitivity: Annotated[
+        bool, typer.Option("--sensitivity", help="Also try coarser and finer similarity.")
+    ] = False,
+    importance: Annotated[bool, typer.Option("--importance", help="Also compute global importance.")] = False,
+    fail_on: Annotated[
+        list[str] | None, typer.Option(help="Exit with 3 if any group meets it, as in 'impact_ratio<0.8'.")
+    ] = None,
+    server: Annotated[
+        str | None, typer.Option(help="Run on this service. The key is read from COHORTAUDIT_API_KEY.")
+    ] = None,
+    threads: Annotated[int | None, typer.Option(min=1, help="Cores to use.", show_default="all")] = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    header_row: HeaderRow = None,
+    column_names: ColumnNames = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+) -> None:
+    """Audit a file, and write the results and a report to a folder."""
+    import cohortaudit
+    from app.cli.conditions import Condition
+    from app.settings import Settings
+    from cohortaudit.report.highlights import highlights
+    from cohortaudit.spec import load_spec
+
+    conditions, wanted, options = (
+        [Condition.parse(text) for text in fail_on or []],
+        load_spec(spec),
+        _read_options(context),
+    )
+    result: Audit | RemoteAudit
+    if server:
+        result = cohortaudit.Client(server).audit(file, wanted, **options)
+    else:
+        result = cohortaudit.audit(file, wanted, threads=threads, limits=Settings(), read_options=options)
+    summary = result.summary()
+    if replicates:
+        if row_intervals is None and not (row_intervals := summary["row_count"] <= MOST_ROWS_WITH_INTERVALS):
+            output.say("Intervals are computed for groups only. --row-intervals adds them for rows.")
+        try:
+            result = result.bootstrap(replicates, seed=seed, rows="all" if row_intervals else [])
+        except cohortaudit.LimitError as error:
+            raise cohortaudit.LimitError(f"{error} Here, use --replicates or --no-row-intervals.") from None
+    further: dict[str, Any] = {}
+    if sensitivity:
+        further["sensitivity"] = result.sensitivity()
+    if importance:
+        further["importance"] = result.importance(replicates, seed=seed)
+
+    def fetch(name: str, **query: str) -> Any:
+        return (
+            getattr(result, name)(**query)
+            if isinstance(result, cohortaudit.Audit)
+            else result.get(name, **query)
+        )
+
+    written: dict[str, Any] = {"audit": summary}
+    written |= {name: fetch(name) for name in ("groups", "rates", "gaps")} | further
+    for name in ["histograms", *(["distributions"] if replicates else [])]:
+        written[name] = {
+            name: [
+                entry
+                for response in summary["spec"]["responses"]
+                for entry in fetch(name, response=response)[name]
+            ]
+        }
+    out.mkdir(parents=True, exist_ok=True)
+    # A folder that is used again must not keep an earlier audit's optional files.
+    for name in {"distributions", "sensitivity", "importance"} - written.keys():
+        (out / f"{name}.json").unlink(missing_ok=True)
+    for name, document in written.items():
+        (out / f"{name}.json").write_text(
+            json.dumps(document, indent=None if name == "distributions" else 1) + "\n", "utf-8"
+        )
+    result.export_rows(out / "rows.csv")
+    (out / "report.html").write_text(
+        result.report(**further) if isinstance(result, cohortaudit.Audit) else result.report(), "utf-8"
+    )
+
+    for finding in highlights(summary, written["rates"], written["gaps"]):
+        output.say(f"- {finding.text}")
+    output.say()
+    output.group_table(written["groups"])
+    output.warn([*summary["warnings"], *written["groups"]["warnings"]])
+    output.say(f"Audited {summary['row_count']:,} rows. The report is {out / 'report.html'}.")
+    if met := [line for condition in conditions for line in condition.met_by(written["rates"])]:
+        for line in met:
+            output.say(f"Failed: {line}", "red", stderr=True)
+        raise typer.Exit(output.CONDITION_MET)
+
+
+def inspect(
+    context: typer.Context,
+    file: File,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the suggestion as JSON.")] = False,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    header_row: HeaderRow = None,
+    column_names: ColumnNames = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+) -> None:
+    """Show how a file is read, a profile of its columns, and a spec to start from."""
+    from app.settings import Settings
+    from cohortaudit.spec import parse
+    from cohortaudit.suggestion import suggest
+    from cohortaudit.tables.options import ReadOptions
+    from cohortaudit.tables.reader import read_path
+
+    table = read_path(file, parse(ReadOptions, _read_options(context)), Settings())
+    found = suggest(table)
+    if as_json:
+        print(json.dumps({**found, "read_as": table.how}, indent=1))
+        return
+    output.say(
+        f"{table.row_count:,} rows, read as: "
+        + ", ".join(f"{name} {value!r}" for name, value in table.how.items() if value)
+    )
+    lines = (
+        [
+            c["name"],
+            c["type"],
+            c["missing"],
+            c["distinct"],
+            (c["similarity"] or {}).get("kind", ""),
+            f"{c['cohort_sizes']['median']:,.0f}" if c["cohort_sizes"] else "",
+            c["reason"] or "",
+        ]
+        for c in found["columns"]
+    )
+    output.table(
+        None,
+        ["column", "type", "missing", "distinct", "similarity", "median cohort", "not suggested because"],
+        lines,
+    )
+    output.warn(found["warnings"])
+    sizes = found["cohort_sizes"]
+    output.say(
+        f"A spec to start from. Its median cohort has {sizes['median']:,.0f} rows, and {sizes['alone']:,} "
+        "rows are alone:",
+        "bold",
+    )
+    print(json.dumps(found["spec"], indent=2))
+    output.say("Still to choose:", "bold")
+    for choice in found["choices"]:
+        output.say(f"- {choice}")

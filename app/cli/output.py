@@ -1,0 +1,121 @@
+"""What the commands print. Users' text is never read as markup or as terminal codes."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from app.errors import SchemaError
+from cohortaudit.documents import Groups, Row
+from cohortaudit.errors import InputError, NotFoundError, ServiceError, UnavailableError
+from cohortaudit.findings.sentences import number, span
+from cohortaudit.notices import Notice
+
+FAILED, BAD_INPUT, CONDITION_MET = 1, 2, 3
+
+
+def _console(stderr: bool = False) -> Console:
+    console = Console(markup=False, highlight=False, emoji=False, stderr=stderr)
+    if not console.is_terminal:
+        console.width = 130
+    return console
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def say(text: str = "", style: str | None = None, stderr: bool = False) -> None:
+    _console(stderr).print(_printable(text), style=style, soft_wrap=True)
+
+
+def table(title: str | None, header: Sequence[str], lines: Iterable[Sequence[Any]]) -> None:
+    shown = Table(
+        box=box.SIMPLE_HEAD, title=title and _printable(title), title_justify="left", title_style="bold"
+    )
+    for name in header:
+        shown.add_column(_printable(name), overflow="fold")
+    for line in lines:
+        shown.add_row(*(_printable(str(cell)) for cell in line))
+    _console().print(shown)
+
+
+def warn(notices: Iterable[Notice]) -> None:
+    for entry in notices:
+        say(f"Warning: {entry['message']}", "yellow")
+
+
+def _with_interval(found: Mapping[str, Any]) -> str:
+    return number(found["value"], True) + (f" ({span(found['interval'], True)})" if found["interval"] else "")
+
+
+def group_table(document: Groups, most_features: int = 6) -> None:
+    """The first response's mean attributions, for the features where they are largest."""
+    from cohortaudit.grouping import group_name
+
+    for response in list(document["groups"][0]["responses"])[:1] if document["groups"] else []:
+        found = [(group["key"], own) for group in document["groups"] if (own := group["responses"][response])]
+        sizes = {
+            name: sum(own["size"] * abs(own["attributions"][name]["value"]) for _, own in found)
+            for name in (found[0][1]["attributions"] if found else [])
+        }
+        features = sorted(sizes, key=sizes.__getitem__, reverse=True)[:most_features]
+        lines = (
+            [
+                group_name(key),
+                f"{own['size']:,}",
+                number(own["mean"]),
+                *(number(own["attributions"][f]["value"], True) for f in features),
+            ]
+            for key, own in found
+        )
+        scope = "" if len(features) == len(sizes) else f", {len(features)} largest of {len(sizes)} features"
+        table(
+            f"Mean attributions to the {response} by group{scope}",
+            ["group", "rows", "mean", *features],
+            lines,
+        )
+
+
+def explanation(row: Row) -> None:
+    response, found = next((name, own) for name, own in row["responses"].items() if own)
+    lines = (
+        [name, shown["value"], shown["similar"], _with_interval(found["attributions"][name])]
+        for name, shown in row["features"].items()
+    )
+    table(
+        f"Row {row['row_id']}: attributions to the {response}",
+        ["feature", "value", "compared with", "attribution"],
+        lines,
+    )
+    for sentence in row["summary"]:
+        say(sentence)
+    warn(row["warnings"])
+
+
+def complain(error: Exception) -> int:
+    """Print an error that the user can act on and return its exit code. Any other is raised again."""
+    import sqlalchemy as sa
+
+    if isinstance(error, ValidationError) and error.title == "Settings":
+        message = "; ".join(
+            f"COHORTAUDIT_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()
+        )
+    elif isinstance(error, sa.exc.DBAPIError | sa.exc.ArgumentError):
+        message = f"The database cannot be used: {getattr(error, 'orig', error)}"
+    elif isinstance(
+        error, InputError | NotFoundError | UnavailableError | ServiceError | SchemaError | OSError
+    ):
+        places = [
+            pointer for pointer, _ in getattr(error, "errors", []) if pointer and pointer not in str(error)
+        ]
+        message = f"{error} (at {', '.join(places)})" if places else str(error)
+    else:
+        raise error
+    say(f"Error: {message}", "red", stderr=True)
+    refused = isinstance(error, ServiceError) and error.status in (413, 422)
+    return BAD_INPUT if refused or isinstance(error, InputError | NotFoundError | ValidationError) else FAILED

@@ -1,0 +1,140 @@
+"""Connections, transactions, the clock and migrations, for SQLite and Postgres alike."""
+
+import re
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import UTC, datetime
+from importlib.resources import files
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+
+from app.errors import SchemaError
+from app.settings import Settings
+
+OUTAGE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
+_ID = re.compile(r"[a-z]+_[0-9a-f]{28}")
+
+
+class Now(sa.sql.expression.FunctionElement[float]):
+    """The database's clock. Leases use it, so that workers' clocks need not agree."""
+
+    type = sa.Double()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(Now, "postgresql")
+def _postgres_now(*_: Any, **__: Any) -> str:
+    return "CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS double precision)"
+
+
+def new_id(prefix: str) -> str:
+    """An id that sorts by time of creation."""
+    return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(7)}"
+
+
+def is_id(text: str) -> bool:
+    return _ID.fullmatch(text) is not None
+
+
+def moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        url = sa.make_url(settings.database_url or settings.sqlite_url("cohortaudit.db"))
+        self.sqlite = url.get_backend_name() == "sqlite"
+        # Errors would otherwise quote their parameters, which are users' data.
+        options: dict[str, Any] = {"hide_parameters": True, "pool_size": 5, "max_overflow": 20}
+        if self.sqlite:
+            self.engine = sa.create_engine(
+                url, connect_args={"timeout": 60, "isolation_level": None}, **options
+            )
+            sa.event.listen(self.engine, "connect", _configure_sqlite)
+        else:
+            # A worker frozen inside a transaction must not hold its locks for ever.
+            idle = f"-c idle_in_transaction_session_timeout={int(max(settings.lease_seconds, 5) * 1000)}"
+            arguments = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "options": idle}
+            url = url.set(drivername="postgresql+psycopg")
+            arguments = {name: value for name, value in arguments.items() if name not in url.query}
+            self.engine = sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, **options)
+        self._reader = (
+            self.engine if self.sqlite else self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        )
+        # Threads queue here, in order, and not in SQLite's busy handler, which sleeps between tries.
+        self._writer: AbstractContextManager[Any] = threading.Lock() if self.sqlite else nullcontext()
+
+    def read(self, query: sa.Executable) -> list[sa.Row[Any]]:
+        with self._reader.connect() as connection:
+            return list(connection.execute(query))
+
+    def scalar(self, query: sa.Executable) -> Any:
+        return next((row[0] for row in self.read(query)), None)
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction, rolled back unless the block ends normally."""
+        with self._writer, self.engine.begin() as connection:
+            if self.sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def take_turns(self, connection: sa.Connection, name: str) -> None:
+        """Wait for other transactions that gave the same name. SQLite's writers take turns anyway."""
+        if not self.sqlite:
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(name))))
+
+    def upsert(self, table: sa.Table, values: dict[str, Any], changes: dict[str, Any]) -> sa.Executable:
+        insert = sqlite.insert(table) if self.sqlite else postgresql.insert(table)
+        return insert.values(values).on_conflict_do_update(
+            index_elements=list(table.primary_key), set_=changes
+        )
+
+    def scrub(self) -> None:
+        """Leave no deleted data in SQLite's write-ahead log."""
+        if self.sqlite:
+            with self._writer:
+                self.read(sa.text("PRAGMA wal_checkpoint(TRUNCATE)"))
+
+    def migrate(self) -> None:
+        """Bring the schema up to date. Safe when several processes start at once."""
+        from alembic import command
+        from alembic.config import Config
+        from alembic.runtime.migration import MigrationContext
+        from alembic.script import ScriptDirectory
+
+        config = Config()
+        config.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
+        known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+        with self.write() as connection:
+            self.take_turns(connection, "migrate")
+            current = MigrationContext.configure(connection).get_current_revision()
+            if current is not None and current not in known:
+                raise SchemaError(
+                    f"The database (revision {current}) was written by a newer cohortaudit. "
+                    "Upgrade this installation, or restore a backup from before the upgrade."
+                )
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+
+def _configure_sqlite(connection: Any, _: Any) -> None:
+    for pragma in (
+        "page_size=16384",
+        "journal_mode=WAL",
+        "foreign_keys=ON",
+        "secure_delete=ON",
+        "journal_size_limit=67108864",
+    ):
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,1 @@
+"""A small site rendered on the server, with no scripts, on the same functions and access rules as the API."""

@@ -1,0 +1,209 @@
+"""The site's routes."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from starlette.concurrency import run_in_threadpool
+
+from app import schemas
+from app.api import access, problems
+from app.api.common import Reader, Writer
+from app.api.datasets import upload_form
+from app.jobs.states import UNFINISHED
+from app.store import keys, schema
+from app.submissions import Submissions
+from app.web import form
+from app.workspace import Workspace
+from cohortaudit.errors import InputError, NotFoundError
+from cohortaudit.plans.bootstrap import BootstrapRequest
+from cohortaudit.report.rendering import environment
+from cohortaudit.report.row_page import render_row
+from cohortaudit.spec import parse
+from cohortaudit.tables.options import ReadOptions
+
+routes = APIRouter(include_in_schema=False)
+
+TEMPLATES = environment("app.web")
+MOST_ROWS_WITH_INTERVALS = 100_000
+LISTED = 20
+
+
+def _page(name: str, status: int = 200, workspace: Workspace | None = None, **context: Any) -> Response:
+    defaults: dict[str, Any] = {"errors": {}, "fields": {}, "caller": workspace and workspace.caller}
+    html = TEMPLATES.get_template(name).render(defaults | context)
+    return HTMLResponse(
+        html.encode(errors="replace"), status, {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    )
+
+
+def _go(path: str) -> Response:
+    return RedirectResponse(path, 303)
+
+
+def wants_a_page(request: Request) -> bool:
+    path = request.scope["path"]
+    return (path == "/" or path.startswith("/ui/")) and "text/html" in request.headers.get("accept", "")
+
+
+def error_page(request: Request, error: Exception) -> Response:
+    problem = problems.problem_of(error)
+    return _page(
+        "login.html" if problem["status"] == 401 else "error.html", problem["status"], problem=problem
+    )
+
+
+@routes.post("/ui/login")
+def log_in(request: Request, key: Annotated[str, Form()] = "") -> Response:
+    access.refuse_other_sites(request)
+    if keys.caller_of(request.app.state.service.db, key.strip()) is None:
+        return _page(
+            "login.html", 401, problem=None, errors={"key": "This key is unknown or has been revoked."}
+        )
+    response = _go("/")
+    response.set_cookie(
+        access.COOKIE, key.strip(), httponly=True, samesite="strict", secure=request.url.scheme == "https"
+    )
+    return response
+
+
+@routes.post("/ui/logout")
+def log_out(request: Request) -> Response:
+    access.refuse_other_sites(request)
+    response = _go("/")
+    response.delete_cookie(access.COOKIE)
+    return response
+
+
+def _home(
+    workspace: Workspace, audits: str | None = None, datasets: str | None = None, **context: Any
+) -> Response:
+    listed = {"audits": workspace.audits(LISTED, audits), "datasets": workspace.datasets(LISTED, datasets)}
+    return _page("home.html", 422 if context else 200, workspace, **listed, **context)
+
+
+@routes.get("/")
+def home(workspace: Reader, audits: str | None = None, datasets: str | None = None) -> Response:
+    return _home(workspace, audits, datasets)
+
+
+@routes.post("/ui/datasets")
+async def upload(request: Request, writer: Writer) -> Response:
+    async with request.form(max_files=1) as sent:
+        try:
+            dataset = await upload_form(sent, writer, ReadOptions())
+        except InputError as error:
+            errors = {pointer.split("/")[1]: message for pointer, message in error.errors} or {
+                "file": str(error)
+            }
+            fields = {name: value for name, value in sent.items() if isinstance(value, str)}
+            return await run_in_threadpool(_home, writer.workspace, errors=errors, fields=fields)
+    return _go(f"/ui/datasets/{dataset['id']}")
+
+
+def _spec_page(
+    workspace: Workspace,
+    dataset_id: str,
+    fields: dict[str, str] | None = None,
+    errors: dict[str, str] | None = None,
+) -> Response:
+    suggestion = workspace.suggestion(dataset_id)
+    context = {
+        "dataset": workspace.dataset(dataset_id),
+        "suggestion": suggestion,
+        "kinds": form.KINDS,
+        "errors": errors or {},
+    }
+    return _page(
+        "spec.html", 422 if errors else 200, workspace, fields=fields or form.fields_of(suggestion), **context
+    )
+
+
+@routes.get("/ui/datasets/{dataset_id}")
+def edit_spec(workspace: Reader, dataset_id: str) -> Response:
+    return _spec_page(workspace, dataset_id)
+
+
+@routes.post("/ui/datasets/{dataset_id}")
+async def submit_spec(request: Request, workspace: Reader, dataset_id: str) -> Response:
+    sent = await request.form(max_files=0, max_fields=5 * workspace.service.settings.max_columns + 20)
+    return await run_in_threadpool(
+        _submit, workspace, dataset_id, {name: str(value) for name, value in sent.items()}
+    )
+
+
+def _submit(workspace: Workspace, dataset_id: str, fields: dict[str, str]) -> Response:
+    dataset, writer = workspace.dataset(dataset_id), Submissions(workspace)
+    places: dict[str, str] = {}
+    try:
+        spec, places = form.spec_of(fields, [column["name"] for column in dataset["columns"]])
+        rows = "all" if dataset["row_count"] <= MOST_ROWS_WITH_INTERVALS else []
+        replicates = fields.get("replicates", "").strip()
+        bootstrap = (
+            None
+            if replicates in ("", "0")
+            else parse(BootstrapRequest, {"replicates": replicates, "rows": rows})
+        )
+        audit_id = writer.audit(parse(schemas.AuditRequest, {"dataset_id": dataset_id, "spec": spec}))[
+            "audit_id"
+        ]
+    except InputError as error:
+        return _spec_page(workspace, dataset_id, fields, form.errors_by_field(error, places))
+    try:
+        if bootstrap is not None:
+            writer.further("bootstrap", audit_id, bootstrap)
+    except InputError as error:
+        return _audit_page(
+            workspace, audit_id, errors={"form": f"The audit was started, but without intervals. {error}"}
+        )
+    return _go(f"/ui/audits/{audit_id}")
+
+
+def _audit_page(workspace: Workspace, audit_id: str, status: int = 200, **context: Any) -> Response:
+    jobs = workspace.jobs(100, None, audit_id)["items"][::-1]
+    busy = any(job["status"] in UNFINISHED for job in jobs)
+    return _page(
+        "audit.html", status, workspace, audit=workspace.audit(audit_id), jobs=jobs, busy=busy, **context
+    )
+
+
+@routes.get("/ui/audits/{audit_id}")
+def show_audit(workspace: Reader, audit_id: str) -> Response:
+    return _audit_page(workspace, audit_id)
+
+
+@routes.get("/ui/audits/{audit_id}/person")
+def show_person(workspace: Reader, audit_id: str, row_id: str = "", response: str | None = None) -> Response:
+    results = workspace.results(audit_id, None, "explanation.html", "exported")
+    try:
+        return HTMLResponse(render_row(results, row_id.strip(), response))
+    except (NotFoundError, InputError) as error:
+        return _audit_page(
+            workspace,
+            audit_id,
+            problems.problem_of(error)["status"],
+            errors={"row_id": str(error)},
+            fields={"row_id": row_id},
+        )
+
+
+@routes.post("/ui/audits/{audit_id}/sensitivity")
+def start_sensitivity(writer: Writer, audit_id: str) -> Response:
+    writer.further("sensitivity", audit_id, None)
+    return _go(f"/ui/audits/{audit_id}")
+
+
+@routes.post("/ui/jobs/{job_id}/cancel")
+def cancel(writer: Writer, job_id: str) -> Response:
+    return _go(f"/ui/audits/{writer.cancel(job_id)['audit_id']}")
+
+
+@routes.post("/ui/jobs/{job_id}/retry")
+def retry(writer: Writer, job_id: str) -> Response:
+    return _go(f"/ui/audits/{writer.retry(job_id)['audit_id']}")
+
+
+@routes.post("/ui/datasets/{dataset_id}/delete")
+def delete(workspace: Reader, dataset_id: str) -> Response:
+    workspace.delete(schema.datasets, dataset_id)
+    return _go("/")

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages for people to read and print."""

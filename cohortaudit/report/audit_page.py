@@ -1,0 +1,281 @@
+"""The report of a whole audit. Where it shows only the largest of many things, it says so."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cohortaudit.documents import Comparison, Gap, Importance, Sensitivity, SideBySide
+from cohortaudit.findings.catalogue import document
+from cohortaudit.findings.distributions import histogram_arrays
+from cohortaudit.grouping import group_name
+from cohortaudit.report import charts
+from cohortaudit.report.charts import Panel, chart
+from cohortaudit.report.highlights import highlights
+from cohortaudit.report.rendering import TEMPLATES
+from cohortaudit.report.words import TITLES, target
+from cohortaudit.results import Results
+from cohortaudit.similarity import in_words
+from cohortaudit.spec import Response
+
+MOST_FEATURES = 10
+MOST_GROUPS = 24
+MOST_GAP_CHARTS = 4
+PANELS = 3
+
+
+def render_report(
+    results: Results,
+    *,
+    audit_id: str | None = None,
+    sensitivity: Sensitivity | None = None,
+    importance: Importance | None = None,
+    comparison: Comparison | None = None,
+) -> str:
+    page = _Page(results)
+    return TEMPLATES.get_template("report.html").render(
+        page=page,
+        summary=page.summary,
+        spec=page.summary["spec"],
+        highlights=highlights(page.summary, page.rates, page.gaps),
+        audit_id=audit_id,
+        sensitivity=sensitivity,
+        importance=importance,
+        comparison=comparison,
+    )
+
+
+def largest(
+    numbers: Mapping[str, Mapping[str, Any]], most: int = MOST_FEATURES
+) -> list[tuple[str, Mapping[str, Any]]]:
+    """The largest parts of a sum, then the rest of it as one."""
+    ranked = sorted(numbers.items(), key=lambda item: -abs(item[1]["value"] or 0))
+    if len(ranked) <= most + 1:
+        return ranked
+    rest = {"value": sum(found["value"] or 0 for _, found in ranked[most:]), "interval": None}
+    return [*ranked[:most], (f"{len(ranked) - most} other features", rest)]
+
+
+class _Page:
+    def __init__(self, results: Results) -> None:
+        self.results, self.prepared = results, results.prepared
+        self.summary, self.groups, self.rates, self.gaps = (
+            document(results, name) for name in ("summary", "groups", "rates", "gaps")
+        )
+        self.resampled = results.resampled
+        listed = self.prepared.groups[:-1]
+        # Plots take single columns' groups first, and the larger before the smaller.
+        self.plotted = sorted(
+            sorted(range(len(listed)), key=lambda g: (len(listed[g]["key"]), -listed[g]["size"]))[
+                :MOST_GROUPS
+            ]
+        )
+        self.left_out = len(listed) - len(self.plotted)
+        self.labels = [group_name(listed[g]["key"]) for g in self.plotted]
+        self.responses = [
+            name
+            for r, name in enumerate(self.prepared.responses)
+            if results.about["baselines"][r] is not None
+        ]
+        self.main = [name for name in self.responses if name in ("prediction", "residual")] or self.responses[
+            :1
+        ]
+
+    def features(self, response: Response) -> list[str]:
+        """The features with the largest attributions over the groups, largest first."""
+        values = self.results.group_attributions[:, self.prepared.responses.index(response), :, 0]
+        size = np.nansum(np.abs(values) * [[group["size"]] for group in self.prepared.groups], axis=0)
+        return [self.prepared.features[j] for j in np.argsort(-size, kind="stable")[:MOST_FEATURES]]
+
+    def focus(self) -> list[str]:
+        """The features that get plots of their own: the first protected one, and the largest other."""
+        protected = [entry.column for entry in self.prepared.spec.protected]
+        ranked = self.features(self.main[0]) if self.main and self.plotted else []
+        return (
+            [
+                *[name for name in protected if name in self.prepared.features][:1],
+                *[name for name in ranked if name not in protected][:1],
+            ]
+            if ranked
+            else []
+        )
+
+    def rate_charts(self) -> list[Any]:
+        groups, everyone = [self.rates["groups"][g] for g in self.plotted], self.rates["groups"][-1]
+        spec, scores = self.summary["spec"], self.rates["median"] is not None
+        titles = {
+            "scoring_rate" if scores else "positive_rate": "Above the median score"
+            if scores
+            else "Positive prediction",
+            "prevalence": "Positive outcome",
+            "mean_residual": TITLES["residual"],
+            "false_positive_rate": TITLES["false_positive_rate"],
+            "false_negative_rate": TITLES["false_negative_rate"],
+            "positive_predictive_value": "Positive predictive value",
+        }
+        panels = [
+            Panel(
+                title,
+                charts.bars(
+                    [g[name] for g in groups], shares=name != "mean_residual", line=everyone[name]["value"]
+                ),
+            )
+            for name, title in titles.items()
+            if everyone[name]["value"] is not None
+        ]
+        return (
+            self._in_threes(f"Rates by group for {target(spec['prediction'])}", self.labels, panels)
+            if groups
+            else []
+        )
+
+    def _in_threes(
+        self, description: str, labels: Sequence[str], panels: list[Panel], axis: str = "", row: float = 0.28
+    ) -> list[Any]:
+        sets = (
+            [panels[:PANELS], panels[PANELS:]]
+            if len(panels) <= 2 * PANELS
+            else [panels[:3], panels[3:5], panels[5:]]
+        )
+        return [
+            chart(f"{description}: {', '.join(p.title for p in some)}", labels, some, axis, row)
+            for some in sets
+            if some
+        ]
+
+    def gaps_of(self, response: Response) -> list[Gap]:
+        return [
+            gap
+            for gap in self.gaps["gaps"]
+            if gap["response"] == response and gap["gap"]["value"] is not None
+        ]
+
+    def gap_charts(self) -> list[dict[str, Any]]:
+        """The largest gaps of single columns' groups, weighing each by how many rows stand behind it."""
+        sizes = {str(group["key"]): group["size"] for group in self.prepared.groups}
+        single = [gap for name in self.main[:1] for gap in self.gaps_of(name) if len(gap["key"]) == 1]
+        shown = []
+        for gap in sorted(
+            single, key=lambda gap: -abs(gap["gap"]["value"] or 0) * sizes[str(gap["key"])] ** 0.5
+        )[:MOST_GAP_CHARTS]:
+            parts = [
+                *largest(gap["attributions"]),
+                ("Not explained", gap["unexplained"]),
+                ("Whole gap", gap["gap"]),
+            ]
+            title = f"{group_name(gap['key'])} against {group_name(gap['reference'] or {})}"
+            bars = charts.bars([found for _, found in parts], totals=[len(parts) - 2, len(parts) - 1])
+            axis = f"Part of the difference in mean {TITLES[gap['response']].lower()}"
+            shown.append(
+                {
+                    "title": title,
+                    "parts": parts,
+                    "chart": chart(
+                        f"The gap of {title}, by feature",
+                        [name for name, _ in parts],
+                        [Panel("", bars)],
+                        axis,
+                    ),
+                }
+            )
+        return shown
+
+    def histograms(self, feature: str, everything: bool) -> dict[str, Any]:
+        """The plots of one feature's attributions, and each group's shares above and below zero."""
+        prepared, j = self.prepared, self.prepared.feature_index(feature)
+        panels, shares = [], {}
+        for name in self.responses if everything else self.main:
+            edges, counts = histogram_arrays(self.results, name)
+            panels.append(Panel(TITLES[name], charts.ridges(edges[j], counts[j, self.plotted].tolist())))
+            member = prepared.rows.response(name)[1]
+            signs = np.sign(
+                self.results.arrays[f"attributions.{name}"][:, j][prepared.rows.cell[member]]
+            ).astype(np.int64)
+            atoms = prepared.arrays["membership"].shape[1]
+            by_atom = np.bincount(
+                prepared.rows.atom[member].astype(np.int64) * 3 + signs + 1, minlength=3 * atoms
+            )
+            counted = prepared.by_group(by_atom.reshape(-1, 3).astype(np.float64))[self.plotted]
+            shares[name] = [
+                (row[2] / row.sum(), row[0] / row.sum()) if row.sum() else None for row in counted
+            ]
+        first = next(iter(shares))
+        single = [
+            (label, found)
+            for g, label, found in zip(self.plotted, self.labels, shares[first], strict=True)
+            if len(prepared.groups[g]["key"]) == 1
+        ]
+        unanimous = [
+            f"{sign} for every row of {', '.join(names)}"
+            for side, sign in enumerate(("positive", "negative"))
+            if (names := [label for label, found in single if found and found[side] == 1])
+        ]
+        plots = self._in_threes(
+            f"Histograms of the attribution of {feature}",
+            self.labels,
+            panels,
+            f"Attribution of {feature}",
+            0.33,
+        )
+        return {"charts": plots, "shares": shares, "unanimous": " and ".join(unanimous), "response": first}
+
+    def violins(self, feature: str) -> Any:
+        series = self.results.group_attributions[self.plotted][:, :, self.prepared.feature_index(feature)]
+        panels = [
+            Panel(TITLES[name], charts.violins(list(series[:, self.prepared.responses.index(name)])))
+            for name in self.main
+        ]
+        return chart(
+            f"Bootstrap distributions of the mean attribution of {feature}",
+            self.labels,
+            panels,
+            f"Mean attribution of {feature}",
+            0.33,
+        )
+
+    def cohort_bands(self) -> list[tuple[str, int]]:
+        sizes = self.summary["cohort_sizes"]
+        ends = [*(f" to {edge - 1}" for edge in sizes["edges"][1:]), " or more"]
+        labels = [
+            "1 (alone)",
+            *(f"{edge:,}{end}" for edge, end in zip(sizes["edges"][1:], ends[1:], strict=True)),
+        ]
+        return list(zip(labels, sizes["counts"], strict=True))
+
+    def cohort_chart(self) -> Any:
+        bands, total = self.cohort_bands(), max(sum(self.summary["cohort_sizes"]["counts"]), 1)
+        bars = charts.bars([{"value": count / total, "interval": None} for _, count in bands], shares=True)
+        return chart(
+            "Rows by the size of their cohort",
+            [label for label, _ in bands],
+            [Panel("", bars)],
+            "Share of rows",
+            0.22,
+        )
+
+    def importance_chart(self, features: list[tuple[str, Any]]) -> Any:
+        bars = charts.bars([found["share"] for _, found in features], shares=True)
+        return chart(
+            "Share of the variance by feature",
+            [name for name, _ in features],
+            [Panel("", bars)],
+            "Share of the variance",
+        )
+
+    def largest_compared(self, attributions: Mapping[str, SideBySide]) -> list[tuple[str, SideBySide]]:
+        def size(item: tuple[str, SideBySide]) -> float:
+            return max(abs(found["value"]) for found in (item[1]["cohort"], item[1]["sampling"]) if found)
+
+        return sorted(attributions.items(), key=size, reverse=True)[:MOST_FEATURES]
+
+    def rules(self) -> list[tuple[str, str]]:
+        rules = []
+        for (j, column), kind in zip(self.prepared.columns, self.prepared.about["types"], strict=True):
+            name = self.prepared.features[j]
+            rules.append(
+                (
+                    name if name == column.column else f"{name}: {column.column}",
+                    in_words(column.similarity, kind == "date"),
+                )
+            )
+        return rules

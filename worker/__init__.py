@@ -1,0 +1,1 @@
+"""One Celery worker process. `cohortaudit worker` and `cohortaudit serve` start and supervise these."""
