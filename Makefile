@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo serve test lint drill bench lock
+
+demo: $(VENV)/.runtime
+	$(BIN)/cohortaudit demo
+
+serve: $(VENV)/.runtime
+	$(BIN)/cohortaudit serve
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+drill: $(VENV)/.dev
+	DRILL_JOBS=200 DRILL_FAULTS=50 $(BIN)/pytest tests/drills -s --timeout 3600
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m bench $(ONLY)
+
+# Needs uv. The locks name versions only, so they work with pip and with any index.
+LOCK = uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
+lock:
+	$(LOCK) --all-extras -o requirements-dev.lock
+	$(LOCK) --constraint requirements-dev.lock -o requirements.lock
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml requirements.lock | $(BIN)/python
+	$(BIN)/pip install --quiet -r requirements.lock -e .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml requirements-dev.lock | $(BIN)/python
+	$(BIN)/pip install --quiet -r requirements-dev.lock -e .
+	touch $@ $(VENV)/.runtime

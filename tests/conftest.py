@@ -1,0 +1,28 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+import cohortaudit  # noqa: E402
+from app import lending  # noqa: E402
+from tests.support.needs import shared, shared_json  # noqa: E402
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def compas():
+    return cohortaudit.audit(shared("data/compas.csv"), shared_json("specs/compas.json")).bootstrap()
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return cohortaudit.audit(lending.applications(), lending.SPEC).bootstrap(400)
