@@ -153,8 +153,8 @@ def _compiled(
                 out /= len(orders)
             else:
                 factor = coefficients(d)[d - np.bitwise_count(np.arange(2**d))]
-                mask = np.empty(windows.TILE, np.uint16 if d <= 16 else np.uint32)
-                windows.masks(cells.windows, flat, some, factor, mask, rule, lanes, out.ravel(), full.ravel())
+                bits = (1 << cells.windows[3]).astype(np.uint16 if d <= 16 else np.uint32)
+                windows.masks(cells.windows, flat, some, factor, bits, rule, lanes, out.ravel(), full.ravel())
                 settle(out, value.gain(totals, full))
         return np.concatenate(outs, axis=1), np.concatenate(fulls)
     out = np.zeros((d, cells.count, width))
@@ -164,11 +164,11 @@ def _compiled(
             partitions.binned_orders(cells.digits, flat, few, rule, lanes, out.ravel())
         out /= len(orders)
     else:
-        bits, pattern = part
-        finer = max(bits, tree_bits(cells, calls))
-        for rest in range(2 ** (finer - bits)):
+        fixed, pattern = part
+        finer = max(fixed, tree_bits(cells, calls))
+        for rest in range(2 ** (finer - fixed)):
             tick()
-            piece = (finer, pattern | rest << bits)
+            piece = (finer, pattern | rest << fixed)
             partitions.tree(cells.digits, flat, coefficients(d), piece, rule, lanes, out.ravel())
         settle(out, 0.0 if pattern else value.gain(totals, totals))
     return (out, totals) if len(targets) == cells.count else (out[:, targets], totals[targets])

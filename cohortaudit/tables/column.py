@@ -2,25 +2,39 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import product
+from typing import TypeVar, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cohortaudit.core.cells import Floats, Ints
+from cohortaudit.core.cells import Bools, Floats, Ints
 from cohortaudit.errors import InputError, quoted
 from cohortaudit.notices import Notice, notice
 from cohortaudit.tables import spelling
 from cohortaudit.tables.spelling import MISSING, Reading, Style
 from cohortaudit.tables.values import Values
 
+Result = TypeVar("Result")
+
 TEXT = pa.large_string()
-_MARKERS = pa.array(
+MARKERS = pa.array(
     sorted({"".join(cased) for m in MISSING for cased in product(*({c, c.upper()} for c in m))}), TEXT
 )
+
+
+def _cached(method: Callable[["Column"], Result]) -> Result:
+    """`functools.cached_property`, but without the lock that Python 3.11 shares among all instances."""
+    key = f"cached {method.__name__}"
+
+    def get(self: "Column") -> Result:
+        if key not in vars(self):
+            vars(self)[key] = method(self)
+        return cast(Result, vars(self)[key])
+
+    return cast(Result, property(get))
 
 
 def is_text(cells: pa.Array) -> bool:
@@ -52,13 +66,21 @@ class Column:
     style: Style
     where: Callable[[int], str]
 
-    @cached_property
+    @_cached
     def guess(self) -> Values:
         """The values under the type that fits every cell, text if no other does. Never raises."""
         parsed = self.parsed
         if parsed.values is not None and parsed.stray is None and parsed.exact:
             return parsed.values
         return self._labelled[0]
+
+    def counts(self) -> tuple[int, int]:
+        """How many values are missing, and how many distinct ones there are."""
+        data = np.sort(self.guess.data)
+        present = data[: data.searchsorted(np.nan)]
+        return len(data) - len(present), int(np.count_nonzero(present[1:] != present[:-1])) + (
+            len(present) > 0
+        )
 
     @property
     def values(self) -> Values:
@@ -74,12 +96,19 @@ class Column:
         """The values as numbers, dates or truth values, or an error that names the first cell that is not."""
         parsed = self.parsed
         if parsed.values is None or parsed.stray is not None:
-            row = parsed.stray if parsed.stray is not None else int(np.argmax(self.cells.is_valid()))
+            row = self._first_text() if parsed.stray is None else parsed.stray
             wanted = "a date" if parsed.values and parsed.values.type == "date" else "a number"
             raise InputError(f"{self.cite(row)} is not {wanted}. {advice}")
         if parsed.problem:
             raise InputError(parsed.problem)
         return parsed.values
+
+    def _first_text(self) -> int:
+        texts, index, _ = self._distinct
+        words = np.isnan(spelling.read_numbers(texts, self.style).numbers) & ~np.asarray(
+            pc.is_in(texts, MARKERS)
+        )
+        return int(np.append(words, False)[index].argmax())
 
     def cite(self, row: int) -> str:
         return f"Column {quoted(self.name)}, {self.where(row)}: {quoted(self.cells[row].as_py())}"
@@ -95,7 +124,7 @@ class Column:
             return pc.replace_substring_regex(cells.cast(TEXT), " 00:00:00$", "")
         return cells.cast(TEXT)
 
-    @cached_property
+    @_cached
     def parsed(self) -> Parsed:
         if pa.types.is_timestamp(self.cells.type):
             return Parsed(Values("date", spelling.days(pd.to_datetime(self.cells.to_pandas(), utc=True))))
@@ -111,22 +140,19 @@ class Column:
         """The quick reading, for a column that needs no judgement."""
         if self.style.decimal == "," or self.style.doubt_dot:
             return None
+        numbers = None
+        # The first cells alone tell most columns of text, and failing on them is quick.
         for cells in (self.cells[:64], self.cells):
-            if len(cells) <= 64 or cells.null_count < len(cells):
-                marked = pc.is_in(cells, _MARKERS)
-                try:
-                    numbers = (pc.if_else(marked, None, cells) if marked.true_count else cells).cast(
-                        pa.float64()
-                    )
-                except pa.ArrowInvalid:
-                    return None
-        if len(numbers) < len(self.cells):
-            return np.full(len(self.cells), np.nan)
-        only_markers = self.cells.null_count < numbers.null_count == len(numbers)
+            marked = pc.is_in(cells, MARKERS)
+            try:
+                numbers = (pc.if_else(marked, None, cells) if marked.true_count else cells).cast(pa.float64())
+            except pa.ArrowInvalid:
+                return None
+        only_markers = numbers is None or self.cells.null_count < numbers.null_count == len(numbers)
         return None if only_markers else np.asarray(numbers)
 
     def _keeps_writing(self, data: Floats) -> bool:
-        if (np.floor(data) != data)[~np.isnan(data)].any():
+        if (np.floor(data) < data).any():
             return True
         padded = pc.and_(pc.starts_with(self.cells, "0"), pc.greater(pc.binary_length(self.cells), 1))
         if padded.true_count and spelling.matches(self.cells.filter(padded), r"^0\d").any():
@@ -135,10 +161,12 @@ class Column:
 
     def _checked(self, data: Floats, exact: bool) -> Parsed:
         infinite = np.isinf(data)
-        problem = f"{self.cite(int(infinite.argmax()))} is infinite. Correct it or leave it blank."
-        return Parsed(Values("number", data), problem=problem if infinite.any() else None, exact=exact)
+        parsed = Parsed(Values("number", data), exact=exact)
+        if infinite.any():
+            parsed.problem = f"{self.cite(int(infinite.argmax()))} is infinite. Correct it or leave it blank."
+        return parsed
 
-    @cached_property
+    @_cached
     def _distinct(self) -> tuple[pa.Array, Ints, Ints]:
         """The distinct texts, each row's index among them (one past the end if blank), and their counts."""
         encoded = self.text().dictionary_encode()
@@ -153,7 +181,7 @@ class Column:
             return Parsed(Values("boolean", np.append(truth, np.nan)[index]))
         if not any(character.isdigit() for text in first for character in text):
             return Parsed()
-        present = ~np.asarray(pc.is_in(texts, _MARKERS))
+        present = ~np.asarray(pc.is_in(texts, MARKERS))
         dated = sum(bool(spelling.LIKE_A_DATE.match(text[:60])) for text in first)
         readers = [spelling.read_numbers, *([spelling.read_dates] if 4 * dated >= len(first) else [])]
         for read in readers:
@@ -167,7 +195,7 @@ class Column:
                 )
         return Parsed()
 
-    def _from_reading(self, reading: Reading, dates: bool, strays: "np.typing.NDArray[np.bool_]") -> Parsed:
+    def _from_reading(self, reading: Reading, dates: bool, strays: Bools) -> Parsed:
         index = self._distinct[1]
         data = np.append(reading.numbers, np.nan)[index]
         parsed = Parsed(Values("date", data)) if dates else self._checked(data, self._keeps_writing(data))
@@ -182,7 +210,7 @@ class Column:
             )
         return parsed
 
-    @cached_property
+    @_cached
     def _labelled(self) -> tuple[Values, list[Notice]]:
         """Text as sorted labels. Spellings that differ only in letter case become the commonest one."""
         texts, index, counts = self._distinct

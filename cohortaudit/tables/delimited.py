@@ -1,10 +1,12 @@
 """CSV and its relatives."""
 
 import csv
+import mmap
 import re
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
 from statistics import mode
-from typing import Any
+from typing import Any, TypeAlias
 
 import clevercsv
 import numpy as np
@@ -16,40 +18,52 @@ from cohortaudit.core.cells import Ints
 from cohortaudit.errors import InputError
 from cohortaudit.limits import Limits
 from cohortaudit.notices import notice
-from cohortaudit.tables.column import TEXT
+from cohortaudit.tables.column import MARKERS, TEXT
 from cohortaudit.tables.grid import SAMPLE_ROWS, Grid, header_of
 from cohortaudit.tables.options import ReadOptions
 from cohortaudit.tables.table import HowRead
 
-# A last row of our own: a quote that never closes swallows it, which the parser would not report.
-END = "\x00"
-BLOCK = 2**24
+Bytes: TypeAlias = bytes | mmap.mmap
+
+BLOCK = 2**22
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_BREAK = r"\r\n|\r|\n"
 
 
-def read_delimited(text: str, options: ReadOptions, limits: Limits) -> Grid:
-    delimiter = options.delimiter
-    if declared := re.match(r'"?sep=([,;\t|])"?[,;\t|]*\n', text, re.IGNORECASE):
-        delimiter, text = delimiter or declared[1], "\n" + text[declared.end() :]
-    head = [
-        line[0]
-        for line in islice(re.finditer(r".*\n|.+", text), 10 * SAMPLE_ROWS + (options.header_row or 0))
+def read_delimited(data: Bytes, start: int, options: ReadOptions, limits: Limits) -> Grid:
+    """Read UTF-8 text from byte `start` on."""
+    rows_wanted = SAMPLE_ROWS + (options.header_row or 0)
+    ends = [
+        start,
+        *(line.end() for line in islice(_LINE.finditer(data, start, start + 8 * BLOCK), 10 * rows_wanted)),
     ]
-    longest = max(map(len, head), default=0)
-    if longest > limits.max_cell_length:
-        widest = max(line.count(mark) for line in head for mark in delimiter or ",;\t|")
-        limits.check("max_columns", widest, "The file has too many columns")
+    head = [data[a:b].decode(errors="replace") for a, b in pairwise(ends)]
+    delimiter = options.delimiter
+    if declared := re.fullmatch(r'"?sep=([,;\t|])"?[,;\t|]*[\r\n]+', "".join(head[:1]), re.IGNORECASE):
+        delimiter, head[0] = delimiter or declared[1], "\n"
     delimiter = delimiter or _detect_delimiter(head[(options.header_row or 1) - 1 :])
 
-    rows, lines = _first_rows(head, delimiter, SAMPLE_ROWS + (options.header_row or 0), limits)
+    rows, lines = _first_rows(head, delimiter, rows_wanted, limits)
+    limits.check("max_columns", max(map(_used, rows), default=0), "The file has too many columns")
     names, first, notices = header_of(rows, lines[:-1], options)
-    limits.check("max_columns", len(names), "The file has too many columns")
     width = max(mode([len(row) for row in rows[first:] if any(row)] or [0]), _used(names), 1)
-    limits.check("max_columns", width, "The file has too many columns")
-    start = sum(map(len, head[: lines[first] - 1]))
-    body = _Body(text, start, lines[first], delimiter, names, width)
-    columns, row_lines = body.parse(limits)
-    if body.broken_line:
-        message = f"A cell on line {body.broken_line} holds a line break. Check that no quote mark is stray."
+    # Blank lines and unnamed columns take memory too, so they count here, but against twice the limit.
+    limits.check("max_columns", width / 2 - 100, "The file has too many columns")
+    breaks = _count_lines(data, ends[lines[first] - 1])
+    limits.check("max_rows", breaks / 2 - 1000, "The file has too many rows")
+    limits.check("max_bytes", breaks * width, "The file makes too large a table")
+    if not breaks:
+        raise InputError("The file has no data rows.")
+
+    body = _Body(data, ends[lines[first] - 1], lines[first], delimiter, len(names), width)
+    measured = (
+        []
+        if options.decimal == "," or options.missing
+        else _measurements(rows[first:], min(width, len(names)))
+    )
+    columns, row_lines, broken = body.parse(measured, breaks)
+    if broken:
+        message = f"A cell on line {broken} holds a line break. Check that no quote mark is stray."
         notices.append(notice("line_break", message))
     how: HowRead = {
         "format": "csv",
@@ -60,7 +74,7 @@ def read_delimited(text: str, options: ReadOptions, limits: Limits) -> Grid:
 
 
 def _detect_delimiter(head: list[str]) -> str:
-    sample = "".join(line[:2000] for line in [line for line in head if line.strip()][:40])
+    sample = "\n".join(islice((line.rstrip("\r\n")[:2000] for line in head if line.strip()), 30))
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"]) if sample else None
     return (dialect and dialect.delimiter) or ","
 
@@ -86,80 +100,95 @@ def _used(cells: list[str]) -> int:
     return max((j + 1 for j, cell in enumerate(cells) if cell.strip()), default=0)
 
 
+def _count_lines(data: Bytes, start: int) -> int:
+    end = ord("\n") if data.find(b"\n", start) >= 0 else ord("\r")
+    raw = np.frombuffer(data, np.uint8)[start:]
+    ended = sum(int(np.count_nonzero(raw[k : k + 2**18] == end)) for k in range(0, len(raw), 2**18))
+    return ended + (len(raw) > 0 and int(raw[-1]) != end)
+
+
+def _measurements(rows: list[list[str]], width: int) -> list[int]:
+    """Columns to read straight into floats, as keeping their text would double the time and memory.
+
+    In a full sample they hold only fractions written as a program prints them, which a float gives back
+    as written, and some with more decimals than an id or a thousands separator has.
+    """
+
+    def printed(text: str) -> bool:
+        return not text or (
+            re.fullmatch(r"-?\d+(\.\d+)?(e-\d+)?", text) is not None
+            and text in (repr(float(text)), f"{float(text):.0f}")
+        )
+
+    rows = [row for row in rows if len(row) >= width]
+    return [
+        j
+        for j in range(width if 2 * len(rows) > SAMPLE_ROWS else 0)
+        if all(printed(row[j]) for row in rows) and any(len(row[j].partition(".")[2]) > 3 for row in rows)
+    ]
+
+
+@dataclass
 class _Body:
-    """The rows below the header, parsed as text. Rows may differ in length only by trailing blanks."""
+    """The rows from byte `start` and line `line` on. They may differ in length only by trailing blanks."""
 
-    def __init__(
-        self, text: str, start: int, line: int, delimiter: str, names: list[str], width: int
-    ) -> None:
-        self.text, self.start, self.line = text, start, line
-        self.delimiter, self.names, self.width = delimiter, names, width
-        self.uneven: dict[int, list[str]] = {}
-        self.error: InputError | None = None
-        self.broken_line = 0
+    data: Bytes
+    start: int
+    line: int
+    delimiter: str
+    named: int
+    width: int
+    uneven: dict[int, list[str]] = field(default_factory=dict)
+    error: InputError | None = None
 
-    def parse(self, limits: Limits) -> tuple[list[Any], Ints]:
-        ending = "" if self.text.endswith("\n") else "\n"
-        data = f"{self.text[self.start :]}{ending}{self.delimiter.join([END] * self.width)}\n".encode()
-        fields = [str(j) for j in range(self.width)]
-        batches, count = [], 0
+    def parse(self, measured: list[int], lines_in_file: int) -> tuple[list[Any], Ints, int]:
+        """The columns, each row's line, and the first line with a line break inside a cell, or 0."""
+        quotes = self.data.find(b'"', self.start) >= 0
         try:
-            for batch in pyarrow.csv.open_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(use_threads=False, column_names=fields, block_size=BLOCK),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=self._odd,
-                ),
-                pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(fields, TEXT)),
-            ):
-                batches.append(batch)
-                count += batch.num_rows
-                if count + len(self.uneven) > limits.max_rows:
-                    limits.check("max_rows", self._filled(batches) - 1, "The file has too many rows")
-        except pa.ArrowInvalid:
-            after = self.line + count + len(self.uneven)
-            too_long = (
-                f"A row on or after line {after} is longer than {BLOCK:,} bytes, or a quote is never closed."
+            table = self._read(
+                [j for j in measured if not (quotes and j == self.width - 1)], quotes, careful=False
             )
-            raise self.error or InputError(too_long) from None
-        table = self._in_order(pa.Table.from_batches(batches))
-        lines = self._lines(table, data.count(b"\n") > len(table))
-        if table[0][-1].as_py() != END:
+        except pa.ArrowInvalid:
+            table = self._read_uneven(quotes)
+        columns, lines, broken = list(table.columns), self.line + np.arange(len(table)), 0
+        if quotes and lines_in_file != len(table):
+            texts = [j for j, column in enumerate(columns) if column.type == TEXT]
+            breaks = np.sum([pc.count_substring_regex(columns[j], _BREAK) for j in texts], axis=0)
+            lines += np.cumsum(breaks) - breaks
+            broken = int(lines[np.argmax(breaks > 0)]) if breaks.any() else 0
+            for j in texts:
+                columns[j] = pc.replace_substring_regex(columns[j], _BREAK, "\n")
+        if quotes and self._ends_inside(table[-1][-1].as_py()):
             raise self._unclosed(int(lines[-1]))
-        for j in range(len(self.names), self.width):
-            row = pc.index(pc.equal(pc.utf8_trim_whitespace(table[j][:-1]), ""), False).as_py()
-            if row >= 0:
+        for column in columns[self.named :]:
+            if (row := pc.index(pc.equal(pc.utf8_trim_whitespace(column), ""), False).as_py()) >= 0:
                 raise self._ragged(int(lines[row]), self.width)
-        return list(table[:-1].columns), lines[:-1]
+        return columns, lines, broken
 
-    def _filled(self, batches: list[pa.RecordBatch]) -> int:
-        """Rows so far. Empty ones count only in bulk, as they take memory too."""
-        total = sum(batch.num_rows for batch in batches) + len(self.uneven)
-        lengths = (np.sum([pc.binary_length(c) for c in batch.columns], axis=0) for batch in batches)
-        empty = sum(int((length == 0).sum()) for length in lengths)
-        return max(total - empty, total // 2 - 1000)
+    def _read(self, measured: list[int], quotes: bool, careful: bool) -> pa.Table:
+        """On every core or, if `careful`, on one, which lets the parser number the rows that it rejects."""
+        types = {str(j): pa.float64() if j in measured else TEXT for j in range(self.width)}
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(self.data)[self.start :]),
+            pyarrow.csv.ReadOptions(use_threads=not careful, column_names=list(types), block_size=BLOCK),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                newlines_in_values=quotes,
+                ignore_empty_lines=False,
+                invalid_row_handler=self._odd if careful else None,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=types, null_values=["", *MARKERS.to_pylist()]
+            ),
+        )
 
-    def _odd(self, row: Any) -> str:
-        unclosed = END in row.text
+    def _read_uneven(self, quotes: bool) -> pa.Table:
         try:
-            cells = [] if unclosed else next(csv.reader([row.text], delimiter=self.delimiter))
-        except csv.Error:
-            cells = ["?"] * row.actual_columns
-        if not unclosed and (
-            not _used(cells) or _used(cells) <= min(self.width, len(self.names)) <= len(cells)
-        ):
-            self.uneven[row.number - 1] = [*cells, *[""] * self.width][: self.width]
-            return "skip"
-        whole = row.text.partition(END)[0].rstrip("\n")
-        found = f"\n{self.text}\n".find(f"\n{whole}\n", self.start)
-        line = self.text.count("\n", 0, found) + 1
-        self.error = self._unclosed(line) if unclosed else self._ragged(line, row.actual_columns)
-        return "error"
-
-    def _in_order(self, table: pa.Table) -> pa.Table:
+            table = self._read([], quotes, careful=True)
+        except pa.ArrowInvalid:
+            raise self.error or InputError(
+                f"A row is longer than {BLOCK:,} bytes, or a quote is never closed."
+            ) from None
         if not self.uneven:
             return table
         extra = pa.table(
@@ -169,22 +198,37 @@ class _Body:
         odd[list(self.uneven)] = True
         return pa.concat_tables([table, extra]).take(np.argsort(np.argsort(odd, kind="stable")))
 
-    def _lines(self, table: pa.Table, breaks_in_cells: bool) -> Ints:
-        lines = self.line + np.arange(len(table))
-        if breaks_in_cells:
-            breaks = np.sum(
-                [np.asarray(pc.count_substring(column, "\n")) for column in table.columns], axis=0
-            )
-            lines += np.cumsum(breaks) - breaks
-            self.broken_line = int(lines[np.argmax(breaks > 0)])
-        return lines
+    def _odd(self, row: Any) -> str:
+        try:
+            cells = next(csv.reader([row.text], delimiter=self.delimiter))
+        except csv.Error:
+            cells = ["?"] * row.actual_columns
+        if not _used(cells) or _used(cells) <= min(self.width, self.named) <= len(cells):
+            self.uneven[row.number - 1] = [*cells, *[""] * self.width][: self.width]
+            return "skip"
+        text = row.text.encode()
+        position = self.data.find(text, self.start)
+        # The same text may also be part of an earlier, longer line.
+        while position > 0 and (
+            self.data[position - 1 : position] + self.data[position + len(text) : position + len(text) + 1]
+        ).strip(b"\r\n"):
+            position = self.data.find(text, position + 1)
+        line = self.line + len(re.findall(_BREAK.encode(), self.data[self.start : position]))
+        self.error = self._unclosed(line) if text.count(b'"') % 2 else self._ragged(line, row.actual_columns)
+        return "error"
+
+    def _ends_inside(self, last_cell: str) -> bool:
+        """Whether the file ends within the last cell's quotes, which the parser lets pass."""
+        opened = b'"' + last_cell.replace('"', '""').encode()
+        tail = self.data[-len(opened) - 1 :]
+        return tail[1:] == opened and tail[:1] in (self.delimiter.encode(), b"\n", b"\r")
 
     def _ragged(self, line: int, found: int) -> InputError:
         return InputError(
-            f"Line {line} has {found} field(s) but the header has {len(self.names)}, with "
-            f"{self.delimiter!r} as "
-            "the delimiter. Look for a missing or unquoted delimiter, a note under the table, or a "
-            "truncated file."
+            f"Line {line} has {found} field(s) but the header has {self.named}, with {self.delimiter!r} as "
+            "the "
+            "delimiter. Look for a missing or unquoted delimiter, a note under the table, or a truncated "
+            "file."
         )
 
     def _unclosed(self, line: int) -> InputError:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from cohortaudit.notices import Notice, notice
 from cohortaudit.tables.column import TEXT, is_text
 from cohortaudit.tables.options import ReadOptions
 from cohortaudit.tables.spelling import Style, matches
-from cohortaudit.tables.table import HowRead, Table, standard
+from cohortaudit.tables.table import HowRead, Table, each, standard
 
 SAMPLE_ROWS = 100
 _NUMBER = re.compile(r"[-+(]?[$€£]?[\d.,:/ -]*\d(e[-+]?\d+)?[ %$€£)]*", re.IGNORECASE)
@@ -79,9 +80,8 @@ def _find_header(rows: list[list[str]]) -> int:
 def tidy(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
     """Trim cells, and drop empty rows, repeats of the header and columns with neither name nor contents."""
     named = []
-    for position, name in enumerate(grid.names):
-        cells = standard(grid.columns[position])
-        grid.columns[position] = None
+    grid.columns = each(standard, grid.columns)
+    for position, (name, cells) in enumerate(zip(grid.names, grid.columns, strict=True)):
         if name.strip() or cells.null_count < len(cells):
             named.append((name.strip(), position, cells))
     if not named or not len(named[0][2]):
@@ -90,13 +90,11 @@ def tidy(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
     limits.check("max_cell_length", max(len(name) for name, _, _ in named), "A column name is too long")
 
     empty = np.ones(len(named[0][2]), np.bool_)
-    repeats = np.arange(len(empty))
+    repeats = np.arange(len(empty) if all(is_text(cells) for _, _, cells in named) else 0)
     for name, _, cells in named:
         empty &= np.asarray(cells.is_null())
-        if not is_text(cells):
-            repeats = repeats[:0]
-        elif len(repeats):
-            texts = cells.take(repeats).fill_null("") if len(repeats) < len(cells) else cells.fill_null("")
+        if len(repeats):
+            texts = (cells.take(repeats) if len(repeats) < len(cells) else cells).fill_null("")
             repeats = repeats[
                 np.asarray(pc.equal(pc.utf8_lower(pc.utf8_ltrim(texts, "\ufeff")), name.lower()))
             ]
@@ -104,6 +102,7 @@ def tidy(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
     keep[repeats] = False
     if not keep.any():
         raise InputError("The file has no data rows.")
+    limits.check("max_rows", keep.sum(), "The file has too many rows")
     columns = [
         _without(options.missing, cells if keep.all() else cells.filter(keep)) for _, _, cells in named
     ]
@@ -139,12 +138,12 @@ def _without(markers: list[str], cells: pa.Array) -> pa.Array:
 def _with_decimal_mark(table: Table) -> Table:
     """Decide whether 1.234 can be trusted to be a decimal, from what the rest of the file shows."""
     texts = [table.at(i) for i in range(len(table.names))]
-    comma = any(column.parsed.decimal == "," and column.parsed.stray is None for column in texts)
+    comma = any(found.decimal == "," and found.stray is None for found in each(attrgetter("parsed"), texts))
     table.how["decimal"] = table.style.decimal or ("," if comma else ".")
     if table.style.decimal or not (comma or table.how["delimiter"] == ";"):
         return table
     dot = any(
-        matches(c.cells[:1000], r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$").any()
+        matches(c.cells[:1000].cast(TEXT), r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$").any()
         for c in texts
         if c.guess.type == "number"
     )

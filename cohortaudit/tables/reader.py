@@ -1,21 +1,25 @@
 """Reading a file, whose format is told by its contents and never by its name."""
 
+import codecs
 import gzip
 import hashlib
-import io
+import mmap
 import os
+import re
 import tempfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 import charset_normalizer
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
 from cohortaudit.errors import InputError
 from cohortaudit.limits import Limits
-from cohortaudit.tables.delimited import read_delimited
+from cohortaudit.tables.delimited import Bytes, read_delimited
 from cohortaudit.tables.grid import Grid, tidy
 from cohortaudit.tables.options import ReadOptions
 from cohortaudit.tables.records import LOOKS_LIKE_JSON, read_records
@@ -32,31 +36,35 @@ def read_path(path: str | os.PathLike[str], options: ReadOptions, limits: Limits
 
 
 def read_file(file: IO[bytes], options: ReadOptions, limits: Limits) -> Table:
-    """Read a seekable file, or raise an `InputError` that names what is wrong with it."""
-    limits.check("max_bytes", file.seek(0, os.SEEK_END), "The file is too large")
-    digest = sha256_of(file)
-    if _start(file).startswith(b"\x1f\x8b"):
-        with tempfile.TemporaryFile() as unpacked:
-            _gunzip(file, unpacked, limits)
-            grid = _read_grid(unpacked, options, limits)
-        grid.how["compression"] = "gzip"
-    else:
-        grid = _read_grid(file, options, limits)
-    table = tidy(grid, options, limits)
-    table.sha256 = digest
+    """Read a file on disk, or raise an `InputError` that names what is wrong with it."""
+    data = _mapped(file)
+    limits.check("max_bytes", len(data), "The file is too large")
+    with ThreadPoolExecutor(1) as pool:
+        digest = pool.submit(hashlib.sha256, data)
+        if data[:2] == b"\x1f\x8b":
+            with tempfile.TemporaryFile() as unpacked:
+                _gunzip(file, unpacked, limits)
+                grid = _read_grid(unpacked, _mapped(unpacked), options, limits)
+            grid.how["compression"] = "gzip"
+        else:
+            grid = _read_grid(file, data, options, limits)
+        table = tidy(grid, options, limits)
+    table.sha256 = digest.result().hexdigest()
     return table
 
 
+def _mapped(file: IO[bytes]) -> Bytes:
+    """The file's bytes, without a copy of them in memory."""
+    descriptor = file.fileno()
+    file.flush()
+    if not file.seek(0, os.SEEK_END):
+        raise InputError("The file is empty.")
+    file.seek(0)
+    return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+
+
 def sha256_of(file: IO[bytes]) -> str:
-    file.seek(0)
-    return hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").hexdigest()
-
-
-def _start(file: IO[bytes]) -> bytes:
-    file.seek(0)
-    start = file.read(8)
-    file.seek(0)
-    return start
+    return hashlib.sha256(_mapped(file)).hexdigest()
 
 
 def _gunzip(file: IO[bytes], unpacked: IO[bytes], limits: Limits) -> None:
@@ -71,45 +79,59 @@ def _gunzip(file: IO[bytes], unpacked: IO[bytes], limits: Limits) -> None:
         raise InputError("The gzip file is truncated or damaged.") from None
 
 
-def _read_grid(file: IO[bytes], options: ReadOptions, limits: Limits) -> Grid:
-    start = _start(file)
+def _read_grid(file: IO[bytes], data: Bytes, options: ReadOptions, limits: Limits) -> Grid:
+    start = data[:8]
     if start.startswith((b"PAR1\x15", b"PARE\x15")) or start in (b"PAR1", b"PARE"):
-        return _read_parquet(file, limits)
+        return _read_parquet(data, limits)
     if start.startswith(b"PK\x03\x04"):
         return read_workbook(file, options, limits)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(
             "The file is a password-protected workbook or an old .xls. Save it as xlsx with no password."
         )
-    text, encoding = _decode(file.read(), options.encoding)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    grid = (
-        read_records(text, limits) if LOOKS_LIKE_JSON.match(text) else read_delimited(text, options, limits)
-    )
+    text, encoding = _as_utf8(data, options.encoding)
+    first = len(codecs.BOM_UTF8) if text[:3] == codecs.BOM_UTF8 else 0
+    if LOOKS_LIKE_JSON.match(text, first):
+        grid = read_records(str(text[first:], "utf-8"), limits)
+    else:
+        grid = read_delimited(text, first, options, limits)
     grid.how["encoding"] = encoding
     return grid
 
 
-def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
-    candidates = [encoding] if encoding else ENCODINGS
+def _as_utf8(data: Bytes, encoding: str | None) -> tuple[Bytes, str]:
+    """The text in UTF-8, and the name of the encoding that it was in."""
+    # Plain ASCII is the same in every candidate, so only what follows it is evidence.
+    raw, step = np.frombuffer(data, np.uint8), 2**18
+    plain = (
+        0
+        if encoding
+        else next((k for k in range(0, len(raw), step) if raw[k : k + step].max() > 127), len(raw))
+    )
     # A table is not prose: ranked by how much it looks like language, a UTF-8 "€5" loses to cp1252.
     fits = charset_normalizer.from_bytes(
-        data, cp_isolation=candidates, preemptive_behaviour=False, threshold=1e9
+        data[plain:],
+        cp_isolation=[encoding] if encoding else ENCODINGS,
+        preemptive_behaviour=False,
+        threshold=1e9,
     )
     match = min(fits, key=lambda fit: fit.encoding == "cp1252", default=None)
-    text = "" if match is None else str(match).removeprefix("\ufeff").removesuffix("\x1a")
-    if match is None or "\0" in text or any(c < " " and c not in "\t\n\v\f\r" for c in text[:1000]):
+    text = (
+        data
+        if match is None or match.encoding == "utf_8"
+        else data[:plain] + str(match).encode(errors="replace")
+    )
+    if match is None or text.find(b"\0") >= 0 or re.search(rb"[\x01-\x08\x0e-\x19\x1b-\x1f]", text[:1000]):
         expected = encoding or "UTF-8, UTF-16 or cp1252"
         raise InputError(
             f"The file is binary, damaged, or not {expected} text (see the encoding option). {FORMATS}"
         )
-    return text, match.encoding.replace("_", "-")
+    return text[:-1] if text[-1:] == b"\x1a" else text, match.encoding.replace("_", "-")
 
 
-def _read_parquet(file: IO[bytes], limits: Limits) -> Grid:
+def _read_parquet(data: Bytes, limits: Limits) -> Grid:
     try:
-        parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(file.read()))
+        parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(pa.py_buffer(data)))
         about = parquet.metadata
         limits.check("max_rows", about.num_rows, "The file has too many rows")
         limits.check("max_columns", about.num_columns, "The file has too many columns")

@@ -13,7 +13,7 @@ from cohortaudit.limits import Limits
 from cohortaudit.tables.column import TEXT
 from cohortaudit.tables.grid import Grid
 
-LOOKS_LIKE_JSON = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
+LOOKS_LIKE_JSON = re.compile(rb'\s*(\[\s*[\[{\]]|\{\s*["}])')
 _SPACE = re.compile(r"\s*")
 
 
@@ -33,6 +33,7 @@ def read_records(text: str, limits: Limits) -> Grid:
     """One object per row. A key that a record lacks is a missing value."""
     columns: dict[str, tuple[str, list[str | None]]] = {}
     lines: list[int] = []
+    text = text if "\n" in text else text.replace("\r", "\n")
     array = text[_skip(text, 0)] == "["
     for line, record in _records(text, array):
         cells: dict[str, str | None] = {}

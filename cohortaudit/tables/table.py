@@ -1,6 +1,7 @@
 """A table of named columns, whatever it was read from."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -100,14 +101,11 @@ class Table:
             positions.setdefault(name, []).append(position)
         profiles: list[ColumnProfile] = []
         notices = list(self.notices)
-        for name, found in positions.items():
-            column = self.at(found[0])
-            data = np.sort(column.guess.data)
-            present = int(data.searchsorted(np.nan))
-            count = int(np.count_nonzero(data[1:present] != data[: max(present - 1, 0)])) + (present > 0)
-            profiles.append(
-                {"name": name, "type": column.guess.type, "missing": len(data) - present, "distinct": count}
-            )
+        columns = [self.at(found[0]) for found in positions.values()]
+        for (name, found), column, (missing, count) in zip(
+            positions.items(), columns, each(Column.counts, columns), strict=True
+        ):
+            profiles.append({"name": name, "type": column.guess.type, "missing": missing, "distinct": count})
             notices += column.notices
             if column.parsed.stray is not None:
                 message = (
@@ -120,6 +118,12 @@ class Table:
                 same = f"Column {quoted(name)} appears {len(found)} times with the same contents."
                 notices.append(notice("repeated_column", self._conflict(found) or same))
         return profiles, notices
+
+
+def each(work: Callable[[Any], Any], columns: Sequence[Any]) -> list[Any]:
+    """Work on columns side by side. Arrow and numpy release the GIL."""
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(work, columns))
 
 
 def _place(lines: Callable[[Ints], Ints] | None, row: int) -> str:

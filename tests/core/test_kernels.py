@@ -35,7 +35,7 @@ class Similar:
 def by_kernel(kernel, codes, reaches, values, weights, value, rows=None):
     """Attributions (rows, features, lanes). With every order, the sampling kernel is exact."""
     windows = [
-        np.clip(np.arange(c.max() + 1) + [[-r], [r]], 0, c.max()) if r else None
+        np.clip(np.add.outer([-r, r], np.arange(c.max() + 1)), 0, c.max()) if r else None
         for c, r in zip(codes, reaches, strict=True)
     ]
     cell, one = distinct(list(codes), codes.shape[1])

@@ -108,7 +108,8 @@ def test_error_rates_equal_scikit_learns(demo):
         "mean_residual": (black.repaid - black.approved).mean(),
         "true_negative_rate": recalls[0][0], "true_positive_rate": recalls[0][1],
         "negative_predictive_value": precision[0], "false_omission_rate": 1 - precision[0],
-        "false_discovery_rate": 1 - precision[1], "equalized_odds_difference": np.abs(recalls[0] - recalls[1]).max(),
+        "false_discovery_rate": 1 - precision[1],
+        "equalized_odds_difference": np.abs(recalls[0] - recalls[1]).max(),
     }  # fmt: skip
     assert {name: found[name]["value"] for name in expected} == pytest.approx(expected)
     assert found["ratios"]["true_positive_rate"]["value"] == pytest.approx(recalls[0][1] / recalls[1][1])

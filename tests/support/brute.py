@@ -13,7 +13,7 @@ def mean(values, weights):
 
 
 def shapley(similar, values, weights=None, statistic=mean, targets=None):
-    """`similar[j][t]` marks the rows that are similar to t on feature j. A NaN value is outside the subset."""
+    """`similar[j][t]` marks the rows that are similar to t on feature j. NaN is outside the subset."""
     d, member = len(similar), ~np.isnan(values)
     weights = np.ones(len(values)) if weights is None else weights
     targets = range(len(values)) if targets is None else targets

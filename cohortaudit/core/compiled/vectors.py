@@ -11,9 +11,12 @@ from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from cohortaudit.core.game import BELOW, SQUARE, TIE
+
+RUN = 128
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,11 +47,10 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vect
     return builder.bitcast(builder.gep(data, [offset]), vector.llvm.as_pointer())
 
 
-def _splat(builder: Any, number: Any, vector: Vector) -> Any:
-    result = vector.llvm(ir.Undefined)
-    for lane in range(vector.width):
-        result = builder.insert_element(result, number, ir.IntType(32)(lane))
-    return result
+def _splat(builder: Any, number: Any, width: int) -> Any:
+    blank = ir.VectorType(number.type, width)(ir.Undefined)
+    first = builder.insert_element(blank, number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), width)([0] * width))
 
 
 @_intrinsic
@@ -81,7 +83,7 @@ def add(_: Any, array: Any, index: Any, vector: Any) -> Any:
 @_intrinsic
 def fill(_: Any, number: Any, lanes: Any) -> Any:
     vector = Vector(lanes.count)
-    return vector(types.float64, lanes), lambda _, builder, __, args: _splat(builder, args[0], vector)
+    return vector(types.float64, lanes), lambda _, builder, __, args: _splat(builder, args[0], vector.width)
 
 
 @_intrinsic
@@ -90,6 +92,40 @@ def _less(_: Any, left: Any, right: Any) -> Any:
         return builder.uitofp(builder.fcmp_ordered("<", *args), left.llvm)
 
     return left(left, right), generate
+
+
+@_intrinsic
+def mark(_: Any, masks: Any, at: Any, codes: Any, start: Any, low: Any, span: Any, bits: Any) -> Any:
+    """Write the masks of `RUN` cells, held in registers while the columns go by.
+
+    `codes[start:]` has their codes, a column after another. Column c adds `bits[c]` to a cell's mask where
+    its code less `low[c]`, wrapping round, is above `span[c]`.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        out, source, *columns = (
+            context.make_array(signature.args[k])(context, builder, args[k]) for k in (0, 2, 4, 5, 6)
+        )
+        flags, levels = (ir.VectorType(context.get_data_type(a.dtype), RUN) for a in (masks, codes))
+        total = cgutils.alloca_once_value(builder, flags([0] * RUN))
+        with cgutils.for_range(builder, columns[0].nitems) as loop:
+            lowest, reach, bit = (
+                _splat(builder, builder.load(builder.gep(a.data, [loop.index])), RUN) for a in columns
+            )
+            offset = builder.add(args[3], builder.mul(loop.index, loop.index.type(RUN)))
+            run = builder.load(
+                builder.bitcast(builder.gep(source.data, [offset]), levels.as_pointer()), align=2
+            )
+            outside = builder.icmp_unsigned(">", builder.sub(run, lowest), reach)
+            before = builder.load(total)
+            builder.store(builder.select(outside, builder.or_(before, bit), before), total)
+        builder.store(
+            builder.load(total),
+            builder.bitcast(builder.gep(out.data, [args[1]]), flags.as_pointer()),
+            align=2,
+        )
+
+    return types.void(masks, types.intp, codes, types.intp, low, span, bits), generate
 
 
 def _define(operation: Any, instruction: str) -> None:

@@ -4,19 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from cohortaudit.core.compiled.vectors import add, fill, kernel, load, store, value_of
+from cohortaudit.core.compiled.vectors import RUN, add, fill, kernel, load, mark, store, value_of
 
-TILE = 4096
+TILE = 16 * RUN
 TABLE_FLOATS = 2**15
-
-
-@kernel
-def _mark(mask: Any, codes: Any, low: Any, high: Any, bit: Any) -> None:
-    # Casting back to the narrow types keeps the comparison 16 or 32 lanes wide.
-    code, flag = codes.dtype.type, mask.dtype.type
-    span = code(high - low)
-    for i in range(len(codes)):
-        mask[i] |= flag(bit) if code(codes[i] - low) > span else flag(0)
 
 
 @kernel
@@ -25,7 +16,7 @@ def masks(
     totals: Any,
     targets: Any,
     factor: Any,
-    mask: Any,
+    bits: Any,
     value: Any,
     lanes: Any,
     out: Any,
@@ -33,27 +24,40 @@ def masks(
 ) -> None:
     """`pairs.pairs`, compiled. Writes minus the sum of c(|u|) v(u) over the sets that lack j.
 
-    `windows` is (codes, low, high, feature), `factor` is c for each mask, and `mask` is scratch for one
-    tile. Several targets share a tile while it is in cache. Time per target: cells + d 2^d.
+    `windows` is `Cells.windows`, `factor` is c for each mask, and `bits` is each column's bit in a mask.
+    Several targets share a tile of cells while it is in cache. Time per target: cells + d 2^d.
     """
     codes, low, high, feature = windows
     both = lanes + lanes
-    count, size, d = codes.shape[1], len(factor), feature[-1] + 1
-    together = max(1, min(16, TABLE_FLOATS // (size * len(both))))
+    (columns, count), size, d = codes.shape, len(factor), feature[-1] + 1
+    runs = np.zeros(((count + RUN - 1) // RUN, columns, RUN), codes.dtype)
+    for c in range(columns):
+        for i in range(count):
+            runs[i // RUN, c, i % RUN] = codes[c, i]
+    together = max(2, min(16, TABLE_FLOATS // (size * len(both))))
     tables = np.empty((together, size * len(both)))
     terms = np.empty(size * len(lanes))
+    mask = np.zeros((together, TILE), bits.dtype)
+    lowest, span = np.zeros((together, columns), codes.dtype), np.zeros((together, columns), codes.dtype)
     for first in range(0, len(targets), together):
         block = targets[first : first + together]
         tables[:] = 0.0
+        for b, target in enumerate(block):
+            for c in range(columns):
+                lowest[b, c], span[b, c] = low[c, target], high[c, target] - low[c, target]
         for start in range(0, count, TILE):
-            stop = min(start + TILE, count)
-            for b, target in enumerate(block):
-                mask[:] = 0
-                for c in range(len(feature)):
-                    _mark(mask, codes[c, start:stop], low[c, target], high[c, target], 1 << feature[c])
-                table = tables[b]
-                for i in range(stop - start):
-                    add(table, mask[np.uint64(i)], load(totals, start + i, both))
+            length = min(TILE, count - start)
+            for b in range(len(block)):
+                own, least, reach = mask[b], lowest[b], span[b]
+                for at in range(0, length, RUN):
+                    mark(own, at, runs, (start + at) * columns, least, reach, bits)
+            # Two targets at a time: additions to one table often wait for each other.
+            for b in range(0, len(block), 2):
+                left, right, into_left, into_right = mask[b], mask[b + 1], tables[b], tables[b + 1]
+                for i in range(length):
+                    cell = load(totals, start + i, both)
+                    add(into_left, left[np.uint64(i)], cell)
+                    add(into_right, right[np.uint64(i)], cell)
         for b in range(len(block)):
             table = tables[b]
             store(full, first + b, load(table, 0, both))

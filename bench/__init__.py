@@ -1,0 +1,1 @@
+"""Speed as ratios within one run. `make bench` runs it; docs/performance.md has the figures."""

@@ -1,0 +1,27 @@
+"""`python -m bench [NAME ...]` prints a Markdown table. Run it on a quiet Linux machine."""
+
+import os
+import sys
+
+# Before numpy loads: the baselines get one core, as the product does.
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+from bench import library, service
+
+PARTS = [
+    library.compas,
+    library.tall,
+    library.deep,
+    library.windows,
+    library.wide,
+    library.reading,
+    service.workers,
+    service.http,
+    service.clients,
+]
+by_name = {part.__name__: part for part in PARTS}
+if unknown := set(sys.argv[1:]) - by_name.keys():
+    sys.exit(f"No such part: {', '.join(unknown)}. Choose from {', '.join(by_name)}.")
+print("| Workload | cohortaudit | Compared with | Ratio | Target |\n|---|---|---|---|---|")
+for name in sys.argv[1:] or by_name:
+    by_name[name]()
