@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PORT ?= 8000
 BIN = $(VENV)/bin
 
 .PHONY: demo serve test lint drill bench lock
@@ -8,7 +9,7 @@ demo: $(VENV)/.runtime
 	$(BIN)/cohortaudit demo
 
 serve: $(VENV)/.runtime
-	$(BIN)/cohortaudit serve
+	$(BIN)/cohortaudit serve --port $(PORT)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest

@@ -52,7 +52,7 @@ def seconds(kernel: Kernel, cells: Cells, targets: int, lanes: int, orders: int 
     passes = ceil(lanes / width)
     if kernel == "cube":
         entries = prod(levels + 1 for levels in cells.levels) if cells.binned and d < 32 else inf
-        return lanes * (entries * 1.5e-9 * (4 + d / 2)) if entries <= MAX_CUBE_ENTRIES else inf
+        return lanes * (entries * 2.5e-9 * (4 + d)) if entries <= MAX_CUBE_ENTRIES else inf
     if kernel in ("pairs", "masks") and d > MAX_MASK_FEATURES:
         return inf
     if kernel == "tree" and (not cells.binned or d > MAX_TREE_FEATURES):
@@ -61,7 +61,7 @@ def seconds(kernel: Kernel, cells: Cells, targets: int, lanes: int, orders: int 
         return float(targets * (n * columns * 4e-10 + lanes * (n * 4e-9 + 2**d * d * 2e-9)))
     if kernel == "masks":
         return float(
-            targets * passes * (n * (2 + width + columns / 6) + 2**d * d * (1 + width) * 1.5) * 1e-10
+            targets * passes * (n * (3 + 2.2 * width + columns / 10) + 2**d * d * (1 + width) * 2) * 1e-10
         )
     step = passes * (2.4 + 1.3 * width) * 1e-9 * (1 + (n * width > 2e5))
     # The share of cells that are not yet alone after k features, for k = 0..d - 1.

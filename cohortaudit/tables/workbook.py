@@ -2,14 +2,13 @@
 
 import re
 import zipfile
-import zlib
 from datetime import date
 from itertools import chain, islice
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from cohortaudit.errors import InputError, listing, nearest, quoted
 from cohortaudit.limits import Limits
@@ -31,14 +30,10 @@ def read_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> Grid
         book = CalamineWorkbook.from_filelike(file)
         sheet, others = _choose_sheet(book, options.sheet)
         values = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        CalamineError,
-        EOFError,
-        NotImplementedError,
-        UnicodeError,
-    ) as error:
+    except BaseException as error:
+        # Damage shows as any of a dozen errors, or as a panic of the parser, which is not an Exception.
+        if isinstance(error, InputError | MemoryError | KeyboardInterrupt | SystemExit):
+            raise
         raise InputError(
             "The file is a truncated or damaged workbook, or a zip archive and not xlsx."
         ) from error

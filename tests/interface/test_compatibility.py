@@ -1,0 +1,86 @@
+"""The two promises: programs keep working, and stored data keeps opening."""
+
+import copy
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from fastapi.testclient import TestClient
+
+from app.errors import SchemaError
+from app.main import create_app
+from app.settings import Settings
+from app.verify import verify
+from tests.support import contract
+from tests.support.release import FOLDER
+
+RELEASES = sorted(path.name.removesuffix(".db.gz") for path in FOLDER.glob("*.db.gz"))
+
+
+def test_nothing_public_has_been_broken_and_additions_are_recorded():
+    old, new = json.loads(contract.OPENAPI.read_text()), contract.openapi()
+    assert contract.breaks(old, new) == []
+    assert set(json.loads(contract.SURFACE.read_text())) - set(contract.surface()) == set()
+    unrecorded = contract.breaks(new, old) or set(contract.surface()) - set(
+        json.loads(contract.SURFACE.read_text())
+    )
+    assert not unrecorded, "run: python -m tests.support.contract"
+
+
+@pytest.mark.parametrize(
+    ("change", "broken"),
+    [
+        (lambda paths, _: paths.pop("/v1/jobs"), True),
+        (lambda paths, _: paths["/v1/jobs"]["get"]["parameters"][0].update(required=True), True),
+        (lambda _, schemas: schemas["Attribution"]["properties"].pop("interval"), True),
+        (lambda _, schemas: schemas["Job"]["properties"]["progress"].update(type="string"), True),
+        (lambda _, schemas: schemas["Quantiles"]["properties"]["count"].update(maximum=10), True),
+        (lambda _, schemas: schemas["Spec"]["required"].append("outcome"), True),
+        (lambda _, schemas: schemas["Job"]["properties"].update(more={"type": "string"}), False),
+    ],
+)
+def test_the_check_tells_a_break_from_an_addition(change, broken):
+    old = json.loads(contract.OPENAPI.read_text())
+    new = copy.deepcopy(old)
+    change(new["paths"], new["components"]["schemas"])
+    assert bool(contract.breaks(old, new)) == broken
+
+
+def restored(name, folder, *statements):
+    (folder / "cohortaudit.db").write_bytes(gzip.decompress((FOLDER / f"{name}.db.gz").read_bytes()))
+    with closing(sqlite3.connect(folder / "cohortaudit.db", isolation_level=None)) as db:
+        for statement in statements:
+            db.execute(statement)
+    return TestClient(create_app(Settings(data_dir=folder)), "http://localhost", client=("127.0.0.1", 1))
+
+
+def within(old, new):
+    """The new document as far as the old one had keys."""
+    if isinstance(old, dict):
+        return {name: within(value, new.get(name)) for name, value in old.items()}
+    return (
+        [within(*pair) for pair in zip(old, new, strict=True)]
+        if isinstance(old, list)
+        else pytest.approx(new, abs=1e-12)
+    )
+
+
+@pytest.mark.parametrize("name", RELEASES)
+def test_a_released_database_opens_and_serves_unchanged(name, tmp_path):
+    client = restored(name, tmp_path)
+    for path, served in json.loads(gzip.decompress((FOLDER / f"{name}.json.gz").read_bytes())).items():
+        assert served == within(served, client.get(path).json()), path
+    service = client.app.state.service
+    for audit in client.get("/v1/audits").json()["items"]:
+        assert all(verify(service.db, service.settings, audit["id"]).values())
+        assert client.get(f"/v1/audits/{audit['id']}/report.html").status_code == 200
+
+
+def test_data_from_a_newer_release_is_refused_clearly(tmp_path):
+    with pytest.raises(SchemaError, match="written by a newer cohortaudit"):
+        restored(RELEASES[0], tmp_path, "UPDATE alembic_version SET version_num = '9999'")
+    (tmp_path / "other").mkdir()
+    response = restored(RELEASES[0], tmp_path / "other", "UPDATE bundles SET format = 99").get("/v1/audits")
+    assert (response.status_code, "newer cohortaudit" in response.json()["detail"]) == (503, True)

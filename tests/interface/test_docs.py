@@ -1,0 +1,110 @@
+"""The commands in the docs are run as they are written."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from app.settings import Settings
+from tests.support import contract
+from tests.support.data import assert_expected
+from tests.support.needs import ROOT, program, shared, shared_json
+from tests.support.stack import free_port, until
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ENVIRONMENT = {
+    name: value for name, value in os.environ.items() if not name.startswith(("COHORTAUDIT_", "MAKE"))
+}
+ENVIRONMENT["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def blocks(page, language="sh"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copy(ROOT / "Makefile", tmp_path)
+    return tmp_path
+
+
+def run(folder, *command):
+    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_readme(clone):
+    targets, walk = blocks("README.md")
+    assert re.findall(r"^make (\w+)", targets, re.MULTILINE) == ["demo", "test", "serve"]
+    # This environment stands in for the one that make would install.
+    make, port = [program("make"), f"VENV={sys.prefix}", "-o", f"{sys.prefix}/.runtime"], free_port()
+    printed = run(clone, *make, "demo")
+    assert all(text in printed for text in ("by group", "Row A-", "district is strongly tied to race"))
+    assert (clone / "cohortaudit-demo/report.html").exists()
+
+    program("curl")
+    server = subprocess.Popen(
+        [*make, "serve", f"PORT={port}"], cwd=clone, env=ENVIRONMENT, start_new_session=True
+    )
+    try:
+        until(lambda: httpx.get(f"http://127.0.0.1:{port}/healthz").is_success)
+        assert "In this row's cohort" in run(clone, "bash", "-ec", walk.replace("8000", str(port)))
+    finally:
+        os.killpg(server.pid, signal.SIGINT)
+        server.wait(40)
+    assert json.loads((clone / "groups.json").read_text())["bootstrap"]["replicates"] == 1000
+    assert "Main findings" in (clone / "report.html").read_text()
+    assert "A-0001" in run(clone, sys.executable, "-c", *blocks("README.md", "python"))
+
+
+def test_the_tutorial(clone):
+    printed = run(clone, "bash", "-ec", "\n".join(blocks("docs/tutorial.md")))
+    assert "Black 0.713" in printed
+    assert printed.endswith("exit code 3\n")
+    gap = json.loads((clone / "audit-without-race/gaps.json").read_text())["gaps"][0]
+    assert gap["attributions"]["district"]["value"] / gap["gap"]["value"] > 0.9
+    assert abs(gap["unexplained"]["value"]) < 0.02
+
+
+def test_the_compas_page(tmp_path):
+    shutil.copy(shared("data/compas.csv"), tmp_path / "compas-scores-two-years.csv")
+    assert "Audited 5,278 rows" in run(tmp_path, "bash", "-ec", *blocks("docs/compas.md"))
+    groups = json.loads((tmp_path / "compas/groups.json").read_text())
+    assert_expected(shared_json("expected/compas.json") | {"rows": {}}, groups, None)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, _, anchor in (
+            link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", page.read_text())
+        ):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            assert not anchor or anchor in [
+                title.lower().replace(" ", "-")
+                for title in re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            ]
+
+
+def test_every_setting_route_and_warning_is_documented():
+    text = "".join(page.read_text() for page in PAGES)
+    source = "".join(
+        path.read_text() for folder in ("app", "cohortaudit") for path in (ROOT / folder).rglob("*.py")
+    )
+    names = [f"{name.upper()}`" for name in Settings.model_fields] + [
+        f"`{code}`" for code in re.findall(r'notice\(\s*"(\w+)"', source)
+    ]
+    names += [
+        re.sub(r"\{(?!row)\w+\}", "{id}", path).removeprefix("/v1/audits/{id}").removeprefix("/v1/jobs/{id}")
+        for path in contract.openapi()["paths"]
+    ]
+    assert [name for name in names if name not in text] == []
