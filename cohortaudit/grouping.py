@@ -1,5 +1,6 @@
 """Protected groups: each protected column's values, and their intersections."""
 
+import re
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -112,7 +113,11 @@ def group_name(key: Key) -> str:
 
     def part(column: str, label: Scalar | None) -> str:
         text = "unknown" if label is None else str(label).lower() if isinstance(label, bool) else str(label)
-        vague = len(text) < 3 or text in ("unknown", "yes", "true", "false") or any(c.isdigit() for c in text)
+        vague = (
+            len(text) < 3
+            or text in ("unknown", "yes", "true", "false")
+            or bool(re.match(r"(under |before )?-?\d|any value", text))
+        )
         return f"{column}: {text}" if vague else text
 
     return ", ".join(part(column, label) for column, label in key.items()) or "Everyone"

@@ -1,6 +1,8 @@
 """Numbers in plain words."""
 
+from collections.abc import Mapping
 from math import floor, log10
+from typing import Any
 
 from cohortaudit.documents import FeatureValue, Interval, RowResponse
 from cohortaudit.notices import rows
@@ -29,6 +31,14 @@ def span(interval: Interval | None, signed: bool = False) -> str:
     return "" if interval is None else f"{number(interval[0], signed)} to {number(interval[1], signed)}"
 
 
+def beyond_chance(found: Mapping[str, Any]) -> bool | None:
+    """Whether the interval leaves out zero, even widened by any Monte Carlo error. None without one."""
+    if found["interval"] is None:
+        return None
+    margin = 2 * (found.get("standard_error") or 0)
+    return bool(found["interval"][0] > margin or found["interval"][1] < -margin)
+
+
 def explain(
     name: str, found: RowResponse, features: dict[str, FeatureValue], quantile: float | None
 ) -> list[str]:
@@ -48,7 +58,7 @@ def explain(
     for feature, share in ranked[:3]:
         if value := share["value"]:
             ends = share["interval"]
-            doubt = "" if ends is None or ends[0] > 0 or ends[1] < 0 else ", which chance could explain"
+            doubt = "" if beyond_chance(share) else ", which chance could explain"
             sentences.append(
                 f"Comparing with rows similar on {feature} ({features[feature]['similar']}) "
                 f"{'raises' if value > 0 else 'lowers'} it by {number(abs(value))}"

@@ -88,11 +88,11 @@ def _small_cohorts(sizes: dict[Response, Floats]) -> list[Notice]:
     for name, values in sorted(sizes.items(), key=lambda item: -len(item[1])):
         if small := int((values < SMALL_COHORT).sum()):
             message = (
-                f"For {name}, the full cohort of {rows(small)} ({small / len(values):.1%}) has fewer than "
+                f"For {name}, the cohort of {rows(small)} ({small / len(values):.1%}) has fewer than "
                 f"{SMALL_COHORT} "
-                f"members, and {int((values == 1).sum()):,} are alone. Their own attributions are noisy and "
-                "their "
-                "intervals too narrow. Fewer features or coarser similarity makes cohorts larger."
+                f"members; for {rows(int((values == 1).sum()))} it has only one. Those rows' own "
+                "attributions are noisy "
+                "and their intervals too narrow. Fewer features or coarser similarity makes cohorts larger."
             )
             return [*notices, notice("small_cohort", message)]
     return notices

@@ -15,7 +15,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from cohortaudit.core.cells import Floats
 from cohortaudit.findings.sentences import number
@@ -48,11 +48,11 @@ class Panel:
     draw: Draw
 
 
-def _label(text: str, width: int = 26) -> str:
+def _label(text: str, width: int = 28) -> str:
     text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
-    if len(text) > 2 * width - 4:
+    if len(text) > 3 * width:
         # Long labels often differ only at one end, so it is the middle that goes.
-        text = f"{text[: width - 4]}…{text[-(width - 4) :]}"
+        text = f"{text[: 2 * width - 4]}…{text[-(width - 4) :]}"
     return "\n".join(textwrap.wrap(text, width))
 
 
@@ -117,7 +117,7 @@ def bars(
         if line is not None:
             axes.axvline(line, color=INK, linewidth=0.9, linestyle="--")
         if shares:
-            axes.xaxis.set_major_formatter(PercentFormatter(1))
+            axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
     return draw
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from cohortaudit.documents import Gap, Gaps, GroupRates, Rates, Summary
+from cohortaudit.findings.sentences import beyond_chance
 from cohortaudit.grouping import group_name
 from cohortaudit.notices import SMALL_GROUP
-from cohortaudit.report.words import beyond_chance, inline, percent
+from cohortaudit.report.words import inline, percent
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def highlights(summary: Summary, rates: Rates, gaps: Gaps) -> list[Highlight]:
             if (gap["key"], gap["response"]) == (group["key"], "prediction") and beyond_chance(
                 gap["gap"]
             ) is not False:
-                found += _split(gap, column)
+                found += _split(gap, column, rates["median"] is None)
         found += _errors(group, reference)
     for proxy in (summary["proxies"] or [])[:3]:
         text = (
@@ -49,7 +50,7 @@ def _verdict(clear: bool | None) -> str:
     return (
         ""
         if clear is None
-        else " Chance does not explain the difference."
+        else " That is more than chance would explain."
         if clear
         else " Chance could explain the difference."
     )
@@ -57,8 +58,8 @@ def _verdict(clear: bool | None) -> str:
 
 def _selection(group: GroupRates, reference: GroupRates, metric: str, compared: int) -> Highlight:
     what = {
-        "favorable_rate": "favorable rate",
-        "positive_rate": "positive rate",
+        "favorable_rate": "share with a favorable prediction",
+        "positive_rate": "share with a positive prediction",
         "scoring_rate": "share scoring above the median",
     }[metric]
     own, other = (g[metric] for g in (group, reference))  # type: ignore[literal-required]
@@ -98,16 +99,17 @@ def _impact(groups: list[GroupRates]) -> list[Highlight]:
     ]
 
 
-def _split(gap: Gap, column: str) -> list[Highlight]:
+def _split(gap: Gap, column: str, decisions: bool) -> list[Highlight]:
     total = gap["gap"]["value"]
     if not total:
         return []
     ranked = sorted(gap["attributions"].items(), key=lambda item: -abs(item[1]["value"] or 0))
     parts = ", ".join(f"{name} {inline(part, 'signed')}" for name, part in ranked[:3])
+    what = "share with a positive prediction" if decisions else "mean score"
     text = (
-        f"The mean prediction for {group_name(gap['key'])} differs from that for "
-        f"{group_name(gap['reference'] or {})} by {inline(gap['gap'], 'signed')}. The largest parts of that "
-        f"gap are {parts}."
+        f"The {what} is {'higher' if total > 0 else 'lower'} for {group_name(gap['key'])} than for "
+        f"{group_name(gap['reference'] or {})}: a gap of {inline(gap['gap'], 'signed')}. Its largest parts "
+        f"are {parts}."
     )
     if abs(gap["unexplained"]["value"] or 0) > 0.05 * abs(total):
         where = (

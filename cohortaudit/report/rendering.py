@@ -1,10 +1,12 @@
 """The template environment. Everything is escaped unless it is marked as markup."""
 
+import re
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from cohortaudit.findings.sentences import number
+from cohortaudit.findings.sentences import beyond_chance, number
 from cohortaudit.grouping import group_name
 from cohortaudit.report import words
 
@@ -16,20 +18,26 @@ def _value(value: Any) -> str:
     return "missing" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def _breakable(text: str) -> Markup:
+    """A name that may be broken across lines where it has no spaces for long."""
+    pieces = re.split(r"(?<=_)(?=\S)|(?<=[^\s_]{20})(?=\S)", text) if re.search(r"\S{17}", text) else [text]
+    return Markup("<wbr>").join(pieces)
+
+
 def environment(*packages: str) -> Environment:
     """Templates come from the report's folder and from those of `packages`."""
     loader = ChoiceLoader([PackageLoader(package) for package in (*packages, "cohortaudit.report")])
-    found = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     found.filters |= {
         "number": number,
         "percent": words.percent,
         "group": group_name,
         "value": _value,
+        "breakable": _breakable,
         "count": "{:,.0f}".format,
     }
-    found.globals |= {"words": words}
+    found.tests["keyed_like"] = lambda key, other: list(key) == list(other)
+    found.globals |= {"words": words, "beyond_chance": beyond_chance}
     return found
 
 

@@ -64,8 +64,3 @@ def shown(found: Mapping[str, Any], style: str) -> tuple[str, str]:
 def inline(found: Mapping[str, Any], style: str) -> str:
     value, ends = shown(found, style)
     return f"{value} ({ends})" if ends else value
-
-
-def beyond_chance(found: Mapping[str, Any]) -> bool | None:
-    """Whether the interval leaves out zero; None without one."""
-    return None if found["interval"] is None else bool(found["interval"][0] > 0 or found["interval"][1] < 0)

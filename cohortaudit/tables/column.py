@@ -212,9 +212,11 @@ class Column:
 
     @_cached
     def _labelled(self) -> tuple[Values, list[Notice]]:
-        """Text as sorted labels. Spellings that differ only in letter case become the commonest one."""
+        """Text as sorted labels. Spellings that differ only in case or spacing become the commonest one."""
         texts, index, counts = self._distinct
-        folded = pc.utf8_lower(pc.utf8_normalize(texts, "NFC"))
+        folded = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")), ".")
+        if pc.match_substring(folded, "  ").true_count:
+            folded = pc.replace_substring_regex(folded, "  +", " ")
         level = np.asarray(pc.rank(folded, tiebreaker="dense"), np.int64) - 1
         ranked = np.lexsort((np.asarray(pc.rank(texts)), -counts, level))
         leads = np.diff(level[ranked], prepend=-1) > 0
@@ -228,7 +230,10 @@ class Column:
         elif not leads.all():
             other = int(ranked[leads.argmin()])
             merged = f"{quoted(texts[other].as_py())} is read as {quoted(labels[int(level[other])].as_py())}"
-            message = f"Column {quoted(self.name)} has labels that differ only in letter case: {merged}."
+            message = (
+                f"Column {quoted(self.name)} has labels that differ only in letter case, spacing or a full "
+                f"stop: {merged}."
+            )
             notices.append(notice("merged_labels", message))
         return Values("text", np.append(level, np.nan)[index], labels), notices
 

@@ -78,7 +78,7 @@ def _find_header(rows: list[list[str]]) -> int:
 
 
 def tidy(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
-    """Trim cells, and drop empty rows, repeats of the header and columns with neither name nor contents."""
+    """Trim cells, and drop empty rows, repeats of the header, a row of totals and empty unnamed columns."""
     named = []
     grid.columns = each(standard, grid.columns)
     for position, (name, cells) in enumerate(zip(grid.names, grid.columns, strict=True)):
@@ -100,6 +100,9 @@ def tidy(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
             ]
     keep = ~empty
     keep[repeats] = False
+    if keep.any() and _is_totals([cells for _, _, cells in named], last := int(np.flatnonzero(keep)[-1])):
+        keep[last] = False
+        grid.notices.append(notice("totals_row", "The last row is labelled as a total, and was left out."))
     if not keep.any():
         raise InputError("The file has no data rows.")
     limits.check("max_rows", keep.sum(), "The file has too many rows")
@@ -126,6 +129,13 @@ def tidy(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
             place = f"The cell in column {quoted(name)}, {table.where(int(lengths.argmax()))}, is too long"
             limits.check("max_cell_length", lengths.max(), place)
     return _with_decimal_mark(table) if how["format"] == "csv" else table
+
+
+def _is_totals(columns: list[pa.Array], row: int) -> bool:
+    """Whether a row begins with "Total", where no other row has that value."""
+    cells = next(cells for cells in columns if cells[row].is_valid)
+    labelled = is_text(cells) and re.fullmatch(r"(grand )?totals?:?", cells[row].as_py(), re.IGNORECASE)
+    return bool(labelled and row > 0 and pc.equal(cells, cells[row]).true_count == 1)
 
 
 def _without(markers: list[str], cells: pa.Array) -> pa.Array:

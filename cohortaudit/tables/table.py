@@ -68,10 +68,9 @@ class Table:
         return self._columns[position]
 
     def column(self, name: str) -> Column:
-        """The column of that name, in that letter case if there is one, else in any."""
-        found = [i for i, known in enumerate(self.names) if known == name.strip()] or [
-            i for i, known in enumerate(self.names) if known.casefold() == name.strip().casefold()
-        ]
+        """The column of that name as written if there is one, else in any letter case or word spacing."""
+        found = [i for i, known in enumerate(self.names) if known == name.strip()]
+        found = found or [i for i, known in enumerate(self.names) if _folded(known) == _folded(name)]
         if not found:
             raise InputError(f"There is no column {quoted(name)}. {nearest(name, self.names)}")
         if conflict := self._conflict(found):
@@ -118,6 +117,10 @@ class Table:
                 same = f"Column {quoted(name)} appears {len(found)} times with the same contents."
                 notices.append(notice("repeated_column", self._conflict(found) or same))
         return profiles, notices
+
+
+def _folded(name: str) -> list[str]:
+    return name.casefold().replace("_", " ").split()
 
 
 def each(work: Callable[[Any], Any], columns: Sequence[Any]) -> list[Any]:

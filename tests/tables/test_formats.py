@@ -56,6 +56,7 @@ UNTIDY = {
     "trailing delimiter on some rows": [HEADER, LINES[0], f"{LINES[1]},,", *LINES[2:]],
     "trailing delimiter on the header only": [f"{HEADER},", *LINES],
     "leading empty column": [f",{line}" for line in (HEADER, *LINES)],
+    "totals": [HEADER, *LINES, "Total,,1231.75,,2", ""],
     "header repeated": [HEADER, *LINES[:2], HEADER.upper(), *LINES[2:]],
     "spaces": [
         HEADER.replace(",", " , "),

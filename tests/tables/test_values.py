@@ -103,6 +103,11 @@ def test_labels_that_differ_in_case_are_one_group_with_a_warning():
     assert "merged_labels" in codes(result.summary())
 
 
+def test_labels_and_names_match_however_they_are_spaced():
+    found = read("Home City,p\nSão Paulo,1\nSão\u00a0Paulo,1\nSão  Paulo.,0\nSão Paulo,1\n")
+    assert cells(found, "home_city") == ["São Paulo"] * 4
+
+
 def test_a_frame_of_any_dtype_is_read():
     frame = pd.DataFrame(
         {
