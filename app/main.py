@@ -42,7 +42,7 @@ def create_app(settings: Settings, with_workers: bool = False) -> FastAPI:
             leases = Leases(db, settings)
             stack.enter_context(repeating(lambda: sweep(leases, service.broker), settings.sweep_seconds))
             yield
-        db.engine.dispose()
+        db.close()
 
     app = FastAPIOffline(
         title="cohortaudit",

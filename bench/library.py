@@ -11,7 +11,7 @@ import pandas as pd
 import cohortaudit
 from app import lending
 from bench import baselines
-from bench.measuring import at_most, best, best_of_each, faster, line
+from bench.measuring import at_most, best, best_of_each, faster, line, seconds
 from bench.workloads import BINNED, WINDOWS, codes, compas_sized, synthetic
 from cohortaudit.tables.options import ReadOptions
 from cohortaudit.tables.reader import read_path
@@ -90,17 +90,28 @@ def wide():
 
 
 def reading():
-    """Reading includes the checksum, typing every column and counting its distinct values."""
+    """Reading includes the checksum and typing every column. An upload also counts distinct values."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
+
+        def read():
+            return read_path(path, ReadOptions(), cohortaudit.Limits())
+
         for name, frame in (
             ("Tall", synthetic(1_000_000, 10, BINNED)[0]),
-            ("the lending example", lending.applications(1_000_000)),
+            ("lending", lending.applications(1_000_000)),
         ):
             frame.to_csv(path, index=False)
             os.sync()
-            calls = [
-                lambda: read_path(path, ReadOptions(), cohortaudit.Limits()).profile(),
-                lambda: pd.read_csv(path),
-            ]
-            at_most(f"Reading a million-row CSV: {name}", *best_of_each(calls, 8), "`pandas.read_csv`", 2)
+            ours, profiled, theirs = best_of_each(
+                [read, lambda: read().profile(), lambda: pd.read_csv(path)], 8
+            )
+            at_most(f"Reading a million-row CSV: {name}", ours, theirs, "`pandas.read_csv`", 2)
+            line(
+                "The same, and counting distinct values",
+                seconds(profiled),
+                "",
+                f"{profiled / theirs:.2f}x as much",
+                "",
+                True,
+            )

@@ -8,12 +8,11 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from cohortaudit.core.cells import Ints, distinct, narrow
-from cohortaudit.documents import Key
+from cohortaudit.documents import Key, Scalar
 from cohortaudit.errors import InputError, at, listing, quoted
 from cohortaudit.limits import Limits
 from cohortaudit.similarity import Rule
 from cohortaudit.spec import Bins, Protected
-from cohortaudit.tables.values import Scalar
 
 
 class GroupInfo(TypedDict):

@@ -14,9 +14,9 @@ from cohortaudit.notices import Notice, notice, rows
 from cohortaudit.plans.method import choose_method, lanes_of
 from cohortaudit.prepared import About, Prepared
 from cohortaudit.responses import allowed, is_binary
-from cohortaudit.selection import Selection, find_column, select
+from cohortaudit.selection import Selection, find_column, select, unmatched
 from cohortaudit.similarity import EXACT, Rule, resolve, values_for
-from cohortaudit.spec import Bins, Categories, FeatureSet, SampledMethod, Similarity, Spec
+from cohortaudit.spec import FeatureSet, SampledMethod, Similarity, Spec
 from cohortaudit.tables.table import Table
 
 
@@ -93,8 +93,8 @@ def _rules(table: Table, spec: Spec, chosen: Selection) -> tuple[list[Rule], lis
             values = values_for(column, similarity).at(kept)
         with at("/similarity"):
             rule = Rule(resolve(similarity, values), values)
-            if isinstance(rule.similarity, Bins | Categories):
-                rule.label(0.0)
+            if absent := rule.check():
+                chosen.notices.append(unmatched(column, absent))
         chosen.notices += column.notices
         return rule
 

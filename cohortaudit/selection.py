@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohortaudit.core.cells import Bools, Floats, Ints
-from cohortaudit.documents import Excluded
+from cohortaudit.documents import Excluded, Scalar
 from cohortaudit.errors import InputError, at, listing, quoted
 from cohortaudit.limits import Limits
 from cohortaudit.notices import Notice, notice, rows
@@ -91,6 +91,10 @@ def find_column(table: Table, name: str) -> Column:
         return table.column(name)
 
 
+def unmatched(column: Column, literals: list[Scalar]) -> Notice:
+    return notice("unmatched_value", f"No row has {listing(literals)} in column {quoted(column.name)}.")
+
+
 def _meets(column: Column, condition: Condition, notices: list[Notice]) -> tuple[Bools, Bools]:
     """Which rows meet a condition, and which have a value at all."""
     bounds = {name: bound for name in _BOUNDS if (bound := getattr(condition, name)) is not None}
@@ -104,11 +108,8 @@ def _meets(column: Column, condition: Condition, notices: list[Notice]) -> tuple
         meets &= values.among(condition.in_)
     if condition.not_in:
         meets &= ~values.among(condition.not_in)
-    if listed := [*(condition.in_ or []), *(condition.not_in or [])]:
-        occurring = set(np.unique(values.data[values.among(listed)]).tolist())
-        if absent := [literal for literal in listed if occurring.isdisjoint(values.equal_to(literal))]:
-            message = f"No row has {listing(absent)} in column {quoted(column.name)}."
-            notices.append(notice("unmatched_value", message))
+    if absent := values.absent([*(condition.in_ or []), *(condition.not_in or [])]):
+        notices.append(unmatched(column, absent))
     notices += column.notices
     return meets, present
 

@@ -8,10 +8,11 @@ from typing import TypeAlias
 import numpy as np
 
 from cohortaudit.core.cells import Floats, Ints, narrow
+from cohortaudit.documents import Scalar
 from cohortaudit.errors import InputError, at, quoted
 from cohortaudit.spec import Bins, Categories, EqualWidth, Exact, Quantiles, Relative, Similarity, Within
 from cohortaudit.tables.column import Column
-from cohortaudit.tables.values import ColumnType, Scalar, Values, plain, show
+from cohortaudit.tables.values import ColumnType, Values, plain, show
 
 Resolved: TypeAlias = Exact | Categories | Bins | Within | Relative
 
@@ -115,6 +116,17 @@ class Rule:
                         raise InputError(f"{quoted(literal)} is listed under both {both}.")
         return labels
 
+    def check(self) -> list[Scalar]:
+        """Raise if the rule cannot apply to this column, and return the listed values that no row has."""
+        if isinstance(self.similarity, Bins):
+            _ = self.edges
+        if not isinstance(self.similarity, Categories):
+            return []
+        _ = self.categories
+        return self.values.absent(
+            [literal for literals in self.similarity.groups.values() for literal in literals]
+        )
+
     def levels(self) -> tuple[Ints, Ints | None]:
         """Each row's level, in order of value with missing last, and each level's window if it has one."""
         data, rule = self.values.data, self.similarity
@@ -144,7 +156,7 @@ class Rule:
             ends = [present.searchsorted(present - reach), present.searchsorted(present + reach, "right") - 1]
         window = np.tile(np.arange(len(distinct)), (2, 1))
         window[:, : len(present)] = ends
-        return narrow(codes), window
+        return narrow(codes), narrow(window)
 
     def label(self, number: float) -> Scalar | None:
         """The name of a value's level, as a group's key has it."""

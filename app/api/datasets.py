@@ -19,6 +19,8 @@ from cohortaudit.tables.options import ReadOptions
 
 routes = router("datasets")
 
+WRITE_BYTES = 2**22
+
 _FILE = {"type": "string", "format": "binary"}
 _BODY = {
     "required": True,
@@ -47,8 +49,13 @@ async def upload_dataset(
             dataset = await upload_form(form, writer, options)
     else:
         with tempfile.TemporaryFile() as file:
+            pieces, size = [], 0
             async for piece in request.stream():
-                await run_in_threadpool(file.write, piece)
+                pieces.append(piece)
+                # The stream ends with an empty piece.
+                if (size := size + len(piece)) >= WRITE_BYTES or not piece:
+                    await run_in_threadpool(file.writelines, pieces)
+                    pieces, size = [], 0
             dataset = await run_in_threadpool(writer.upload, file, None, options)
     return answer(dataset, 201, {"Location": f"/v1/datasets/{dataset['id']}"})
 

@@ -72,6 +72,7 @@ def _temporary_service() -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
+    os.environ["no_proxy"] = "127.0.0.1"
     environment = {
         name: value for name, value in os.environ.items() if not name.upper().startswith("COHORTAUDIT_")
     }
@@ -94,7 +95,7 @@ def _temporary_service() -> Iterator[str]:
             deadline = time.monotonic() + STARTUP_SECONDS
             while server.poll() is None and time.monotonic() < deadline:
                 with suppress(httpx.TransportError):
-                    if httpx.get(f"{url}/readyz", trust_env=False).is_success:
+                    if httpx.get(f"{url}/readyz").is_success:
                         break
                 time.sleep(0.2)
             else:

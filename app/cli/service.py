@@ -75,7 +75,7 @@ def worker(data_dir: DataDir = None, concurrency: Concurrency = None) -> None:
 
     logs.configure()
     settings, stop = _settings(data_dir=data_dir, concurrency=concurrency), threading.Event()
-    _database(settings).engine.dispose()
+    _database(settings).close()
     Broker(settings).reachable()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

@@ -23,7 +23,7 @@ from cohortaudit.plans.plan import SHARD_SECONDS, Again, Plan
 
 log = logging.getLogger(__name__)
 
-SMALL_JOB_SECONDS = 1.0
+SMALL_JOB_SECONDS = 5.0
 IDLE_SECONDS = 10.0
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,22 @@ from cohortaudit.errors import NotFoundError
 TRANSACTION_BYTES = 2**24
 ABANDONED_SECONDS = 600
 DELETED = "It has been deleted."
+
+_NAMED = sa.and_(chunks.c.bundle_id == sa.bindparam("bundle"), chunks.c.name.in_(sa.bindparam("names")))
+_CHUNKS = (
+    sa.select(chunks.c.data)
+    .where(_NAMED, chunks.c.number.in_(sa.bindparam("numbers")))
+    .order_by(chunks.c.number)
+)
+_PIECE = sa.func.substr(
+    chunks.c.data,
+    sa.bindparam("start", type_=sa.Integer),
+    sa.bindparam("length", type_=sa.Integer),
+    type_=sa.LargeBinary,
+)
+_SLICES = sa.select(chunks.c.name, _PIECE.label("data")).where(
+    _NAMED, chunks.c.number == sa.bindparam("number")
+)
 
 
 @contextmanager
@@ -92,8 +109,7 @@ class StoredArrays(Arrays):
     """A bundle, read on demand. Whole arrays are kept once read."""
 
     def __init__(self, db: Database, bundle_id: str, manifest: dict[str, Layout]) -> None:
-        self._db, self._manifest = db, manifest
-        self._own = chunks.c.bundle_id == bundle_id
+        self._read, self._manifest = partial(db.read, bundle=bundle_id), manifest
         self._entries = {}
 
     def names(self) -> Collection[str]:
@@ -110,10 +126,10 @@ class StoredArrays(Arrays):
     def _chunks(self, name: str, numbers: Sequence[int]) -> list[bytes]:
         found: list[bytes] = []
         for start in range(0, len(numbers), 256):
-            query = sa.select(chunks.c.data).where(
-                self._own, chunks.c.name == name, chunks.c.number.in_(numbers[start : start + 256])
-            )
-            found += [row.data for row in self._db.read(query.order_by(chunks.c.number))]
+            found += [
+                row.data
+                for row in self._read(_CHUNKS, names=[name], numbers=list(numbers[start : start + 256]))
+            ]
         if len(found) < len(numbers):
             raise NotFoundError(DELETED)
         return found
@@ -136,13 +152,8 @@ class StoredArrays(Arrays):
                 taken[name] = Arrays({name: some}).take([name], which * step + rows % step)[0]
         for (step, width), group in alike.items():
             (number, first), count = divmod(int(rows.min()), step), int(np.ptp(rows)) + 1
-            piece = sa.func.substr(
-                chunks.c.data, first * width + 1, count * width, type_=sa.LargeBinary
-            ).label("data")
-            found = self._db.read(
-                sa.select(chunks.c.name, piece).where(
-                    self._own, chunks.c.name.in_(group), chunks.c.number == number
-                )
+            found = self._read(
+                _SLICES, names=group, number=number, start=first * width + 1, length=count * width
             )
             if len(found) < len(group):
                 raise NotFoundError(DELETED)

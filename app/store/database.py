@@ -11,6 +11,7 @@ from importlib.resources import files
 from typing import Any
 
 import sqlalchemy as sa
+from psycopg.pq import Format
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 
@@ -56,12 +57,13 @@ class Database:
         url = sa.make_url(settings.database_url or settings.sqlite_url("cohortaudit.db"))
         self.sqlite = url.get_backend_name() == "sqlite"
         # Errors would otherwise quote their parameters, which are users' data.
-        options: dict[str, Any] = {"hide_parameters": True, "pool_size": 5, "max_overflow": 20}
+        options: dict[str, Any] = {"hide_parameters": True, "pool_size": 8, "max_overflow": 8}
         if self.sqlite:
             self.engine = sa.create_engine(
                 url, connect_args={"timeout": 60, "isolation_level": None}, **options
             )
             sa.event.listen(self.engine, "connect", _configure_sqlite)
+            self._reader = self.engine
         else:
             # A worker frozen inside a transaction must not hold its locks for ever.
             idle = f"-c idle_in_transaction_session_timeout={int(max(settings.lease_seconds, 5) * 1000)}"
@@ -69,15 +71,29 @@ class Database:
             url = url.set(drivername="postgresql+psycopg")
             arguments = {name: value for name, value in arguments.items() if name not in url.query}
             self.engine = sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, **options)
-        self._reader = (
-            self.engine if self.sqlite else self.engine.execution_options(isolation_level="AUTOCOMMIT")
-        )
+            self._reader = sa.create_engine(
+                url, connect_args=arguments, isolation_level="AUTOCOMMIT", **options
+            )
+            sa.event.listen(self._reader, "before_cursor_execute", _fetch_binary)
         # Threads queue here, in order, and not in SQLite's busy handler, which sleeps between tries.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self.sqlite else nullcontext()
 
-    def read(self, query: sa.Executable) -> list[sa.Row[Any]]:
-        with self._reader.connect() as connection:
-            return list(connection.execute(query))
+    def close(self) -> None:
+        self.engine.dispose()
+        self._reader.dispose()
+
+    def read(self, query: sa.Executable, **parameters: Any) -> list[sa.Row[Any]]:
+        def run() -> list[sa.Row[Any]]:
+            with self._reader.connect() as connection:
+                return list(connection.execute(query, parameters).all())
+
+        try:
+            return run()
+        except sa.exc.DBAPIError as error:
+            # A read is safe to repeat, which is cheaper than testing each pooled connection first.
+            if error.connection_invalidated:
+                return run()
+            raise
 
     def scalar(self, query: sa.Executable) -> Any:
         return next((row[0] for row in self.read(query)), None)
@@ -127,6 +143,11 @@ class Database:
                 )
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+
+
+def _fetch_binary(_: Any, cursor: Any, *__: Any) -> None:
+    """Postgres would send chunks as hexadecimal text."""
+    cursor.format = Format.BINARY
 
 
 def _configure_sqlite(connection: Any, _: Any) -> None:

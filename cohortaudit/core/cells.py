@@ -126,7 +126,7 @@ class Cells:
         chance = np.cumprod(
             np.maximum(np.arange(columns + 1)[:, None] - taken, 0) / (columns - taken), axis=1
         )
-        together = np.column_stack([counts.sum(axis=1), np.einsum("ta,ak->tk", counts, chance)])
+        together: Floats = np.column_stack([counts.sum(axis=1), np.einsum("ta,ak->tk", counts, chance)])
         return together * (self.count / size)
 
     @cached_property

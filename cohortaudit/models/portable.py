@@ -39,7 +39,7 @@ class LinearModel(Model):
                 column = table.column(name)
                 if isinstance(coefficient, dict):
                     values = column.values
-                    if absent := [label for label in coefficient if not values.among([label]).any()]:
+                    if absent := values.absent(list(coefficient)):
                         raise InputError(
                             f"Column {quoted(name)} has no {listing(absent)}. Its values are "
                             f"{values.occurring()}."

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from cohortaudit.core.cells import Bools, Floats, Ints
+from cohortaudit.documents import Scalar
 from cohortaudit.errors import InputError, listing, quoted
 
 ColumnType: TypeAlias = Literal["number", "boolean", "date", "text"]
-Scalar: TypeAlias = bool | int | float | str
 
 EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - dates in tables carry no zone
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -59,6 +59,11 @@ class Values:
 
     def among(self, literals: list[Scalar]) -> Bools:
         return np.isin(self.data, [number for literal in literals for number in self.equal_to(literal)])
+
+    def absent(self, literals: list[Scalar]) -> list[Scalar]:
+        """The literals that no row has."""
+        occurring = set(np.unique(self.data[self.among(literals)]).tolist()) if literals else set()
+        return [literal for literal in literals if occurring.isdisjoint(self.equal_to(literal))]
 
     @cached_property
     def _index(self) -> dict[str | float | None, list[float]]:

@@ -22,7 +22,7 @@ from app.store import schema
 from cohortaudit import Client
 from tests.support.data import correlated
 from tests.support.models import as_request
-from tests.support.needs import missing
+from tests.support.needs import missing, program
 from tests.support.stack import KINDS, Stack, until
 
 LEASE = 2
@@ -272,7 +272,7 @@ def small_disk():
     """A file system of its own, which can really be filled."""
     folder = Path(tempfile.mkdtemp())
     if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=200m,mode=755", "tmpfs", folder],
+        [program("mount"), "-t", "tmpfs", "-o", "size=200m,mode=755", "tmpfs", folder],
         capture_output=True,
         check=False,
     ).returncode:

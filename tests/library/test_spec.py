@@ -142,6 +142,11 @@ def test_a_missing_value_meets_no_condition_and_na_is_not_a_negative_decision():
     assert "unmatched_value" in codes(result.summary())
 
 
+def test_a_category_that_lists_a_value_no_row_has_warns():
+    result = cohortaudit.audit(FRAME, spec_for(feature("race", "categories", groups={"x": ["a", "bb"]})))
+    assert "No row has 'bb' in column 'race'." in str(result.summary()["warnings"])
+
+
 def resolved(data, similarity=None):
     spec = spec_for({"column": "x", "similarity": similarity})
     return cohortaudit.audit(pd.DataFrame({"x": data, "p": 1}), spec).summary()["spec"]["features"][0][

@@ -163,6 +163,7 @@ def test_metrics_count_jobs_and_workers(stack):
 
 
 def test_migrations_equal_the_models(stack):
+    assert stack.cli("migrate").stdout == "The database is up to date.\n"
     with stack.db.engine.connect() as connection:
         assert (
             compare_metadata(

@@ -178,7 +178,7 @@ class Stack:
     def __exit__(self, failed=None, *_):
         self.http.close()
         self.client.close()
-        self.db.engine.dispose()
+        self.db.close()
         for process in filter(None, (*self.workers, self.api, self.redis, self.postgres)):
             process.stop()
         if failed and self.log.exists():
