@@ -12,7 +12,7 @@ serve: $(VENV)/.runtime
 	$(BIN)/cohortaudit serve --port $(PORT)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

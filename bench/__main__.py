@@ -4,7 +4,7 @@ import os
 import sys
 
 # Before numpy loads: the baselines get one core, as the product does.
-os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from bench import library, service
 

@@ -18,6 +18,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share running services stay in one process, in order."""
+    for item in items:
+        shared_stack = item.path.parent.name == "service"
+        item.add_marker(pytest.mark.xdist_group("service" if shared_stack else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def compas():
     return cohortaudit.audit(shared("data/compas.csv"), shared_json("specs/compas.json")).bootstrap()

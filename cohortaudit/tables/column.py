@@ -174,19 +174,17 @@ class Column:
         return encoded.dictionary, index, np.bincount(index, minlength=len(encoded.dictionary) + 1)[:-1]
 
     def _spelled(self) -> Parsed:
-        texts, index, counts = self._distinct
-        first = texts[:50].to_pylist()
-        if len(texts) <= 50 and {text.lower() for text in first} - set(MISSING) in _TRUTHS:
-            truth = [{"true": 1.0, "false": 0.0}.get(text.lower(), np.nan) for text in first]
-            return Parsed(Values("boolean", np.append(truth, np.nan)[index]))
-        if not any(character.isdigit() for text in first for character in text):
+        head = pc.unique(self.cells[:1000]).drop_null()
+        # A column that begins with nothing but words or codes is text, whatever its length.
+        if len(head) and not self._readers(head) and not pc.is_in(pc.utf8_lower(head), _NOT_WORDS).true_count:
             return Parsed()
+        texts, index, counts = self._distinct
+        first = [text.lower() for text in texts[:50].to_pylist()]
+        if len(texts) <= 50 and set(first) - set(MISSING) in _TRUTHS:
+            truth = [{"true": 1.0, "false": 0.0}.get(text, np.nan) for text in first]
+            return Parsed(Values("boolean", np.append(truth, np.nan)[index]))
         present = ~np.asarray(pc.is_in(texts, MARKERS))
-        dated = sum(bool(spelling.LIKE_A_DATE.match(text[:60])) for text in first)
-        readers = [spelling.read_numbers, *([spelling.read_dates] if 4 * dated >= len(first) else [])]
-        for read in readers:
-            if len(texts) > 1000 and np.isnan(read(texts[:200], self.style).numbers).all():
-                continue
+        for read in self._readers(texts[:1000]):
             reading = read(texts, self.style)
             fits = ~np.isnan(reading.numbers)
             if 2 * counts[fits].sum() >= counts[present].sum():
@@ -194,6 +192,15 @@ class Column:
                     reading, read is spelling.read_dates, np.append(present & ~fits, False)
                 )
         return Parsed()
+
+    def _readers(self, sample: pa.Array) -> list[Callable[[pa.Array, Style], Reading]]:
+        """The readers that can read at least one of some texts."""
+        texts = sample[:50].to_pylist()
+        if not any(character.isdigit() for text in texts for character in text):
+            return []
+        dated = sum(bool(spelling.LIKE_A_DATE.match(text[:60])) for text in texts)
+        readers = [spelling.read_numbers, *([spelling.read_dates] if 4 * dated >= len(texts) else [])]
+        return [read for read in readers if not np.isnan(read(sample, self.style).numbers).all()]
 
     def _from_reading(self, reading: Reading, dates: bool, strays: Bools) -> Parsed:
         index = self._distinct[1]
@@ -238,6 +245,7 @@ class Column:
         return Values("text", np.append(level, np.nan)[index], labels), notices
 
 
+_NOT_WORDS = pa.array(["true", "false", *MISSING], TEXT)
 _TRUTHS = ({"true"}, {"false"}, {"true", "false"})
 
 

@@ -136,7 +136,7 @@ def test_a_newer_bootstrap_is_the_default_and_an_older_one_can_be_pinned(stack):
 
 def test_sharded_and_sampled_jobs_equal_the_library(stack):
     for frame, spec in (
-        correlated(30_000, 6, similarity={"kind": "within", "delta": 0.5}),
+        correlated(32_000, 6, similarity={"kind": "within", "delta": 0.5}),
         correlated(300, 12),
     ):
         if len(frame) == 300:
