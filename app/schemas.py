@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
+from app import lending
 from app.jobs.kinds import Kind
 from app.jobs.states import Status
 from app.store.access_log import Action
@@ -20,18 +21,7 @@ Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
 _EXAMPLE: dict[str, Any] = {
     "dataset_id": "dataset_065ead7a1b2c3d4e5f6a7b8c9d0e",
-    "spec": {
-        "id_column": "applicant_id",
-        "prediction": {"column": "approved"},
-        "outcome": {"column": "repaid"},
-        "favorable": "positive",
-        "features": [
-            {"column": "income", "similarity": {"kind": "bins", "edges": [40000, 65000]}},
-            {"column": "district"},
-            {"column": "race"},
-        ],
-        "protected": [{"column": "race", "reference": "White"}],
-    },
+    "spec": lending.SPEC,
 }
 
 

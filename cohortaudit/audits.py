@@ -49,7 +49,9 @@ def audit(
         raise InputError("threads must be at least 1.")
     limits, spec = limits or Limits(), parse(Spec, spec)
     options = parse(ReadOptions, read_options or {})
-    table = from_frame(frame) if isinstance(frame, pd.DataFrame) else read_path(frame, options, limits)
+    table = (
+        from_frame(frame, options) if isinstance(frame, pd.DataFrame) else read_path(frame, options, limits)
+    )
     prepared = prepare(table, spec, limits)
     AttributionPlan(Game.of(prepared)).check(limits)
     return Audit(Results(prepared, attribute(prepared, threads)), table, threads, limits)

@@ -22,6 +22,7 @@ from rich.progress import Progress
 from cohortaudit import documents, frames
 from cohortaudit.errors import ServiceError
 from cohortaudit.spec import Spec
+from cohortaudit.tables.options import ReadOptions
 from cohortaudit.tables.table import from_frame
 
 Data = pd.DataFrame | str | os.PathLike[str]
@@ -120,7 +121,7 @@ class Client:
         """Upload a DataFrame or a file, and return the dataset. Options are those of the upload route."""
         with ExitStack() as stack:
             if isinstance(data, pd.DataFrame):
-                table, packed = from_frame(data), io.BytesIO()
+                table, packed = from_frame(data, ReadOptions()), io.BytesIO()
                 pyarrow.parquet.write_table(
                     pa.table([table.cells(i) for i in range(len(table.names))], table.names), packed
                 )

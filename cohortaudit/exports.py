@@ -11,6 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from cohortaudit.findings.people import People
+from cohortaudit.findings.sentences import as_text
 from cohortaudit.results import Results
 from cohortaudit.tables.column import TEXT
 
@@ -39,10 +40,7 @@ def _table(people: People) -> pa.Table:
     columns: dict[str, Any] = {"row_id": people.ids}
     for entry, member in zip(prepared.spec.protected, prepared.arrays["membership"], strict=False):
         labels = [prepared.groups[g]["key"][entry.column] for g in member]
-        texts = [
-            str(label).lower() if isinstance(label, bool) else label if label is None else str(label)
-            for label in labels
-        ]
+        texts = [None if label is None else as_text(label) for label in labels]
         columns[f"group.{entry.column}"] = pa.array(texts, TEXT).take(people.atoms)
     attributions, cohorts, errors = people.by_cell("attributions"), people.by_cell("cohort"), people.errors()
     intervals = None if results.bootstrap is None else people.intervals()

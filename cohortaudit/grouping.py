@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from cohortaudit.core.cells import Ints, distinct, narrow
 from cohortaudit.documents import Key, Scalar
 from cohortaudit.errors import InputError, at, listing, quoted
+from cohortaudit.findings.sentences import as_text
 from cohortaudit.limits import Limits
 from cohortaudit.similarity import Rule
 from cohortaudit.spec import Bins, Protected
@@ -111,7 +112,7 @@ def group_name(key: Key) -> str:
     """A group in words. A label that says little alone, such as "yes" or "40 or more", gets its column."""
 
     def part(column: str, label: Scalar | None) -> str:
-        text = "unknown" if label is None else str(label).lower() if isinstance(label, bool) else str(label)
+        text = "unknown" if label is None else as_text(label)
         vague = (
             len(text) < 3
             or text in ("unknown", "yes", "true", "false")

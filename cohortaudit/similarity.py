@@ -10,6 +10,7 @@ import numpy as np
 from cohortaudit.core.cells import Floats, Ints, narrow
 from cohortaudit.documents import Scalar
 from cohortaudit.errors import InputError, at, quoted
+from cohortaudit.findings.sentences import as_text
 from cohortaudit.spec import Bins, Categories, EqualWidth, Exact, Quantiles, Relative, Similarity, Within
 from cohortaudit.tables.column import Column
 from cohortaudit.tables.values import ColumnType, Values, plain, show
@@ -181,11 +182,10 @@ class Rule:
     def similar_to(self, number: float) -> str:
         """Who is similar to a row with this value, in words."""
         rule = self.similarity
-        if np.isnan(number):
+        if (label := self.label(number)) is None:
             return "missing"
         if not isinstance(rule, Within | Relative):
-            label = self.label(number)
-            return str(label).lower() if isinstance(label, bool) else str(label)
+            return as_text(label)
         centre = _decimal(number)
         width = _decimal(rule.delta) * (abs(centre) if isinstance(rule, Relative) else 1)
         kind: ColumnType = "date" if self.values.type == "date" else "number"

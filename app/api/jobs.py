@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Body, Response
 
-from app import schemas
+from app import lending, schemas
 from app.api.common import PageSize, Reader, Writer, answer, router
 from app.api.problems import documented
 from app.jobs.states import UNFINISHED
@@ -20,14 +20,7 @@ _STARTS: dict[str, Any] = {
     "response_model": schemas.Job,
     "responses": documented(400, 403, 409, 429),
 }
-_LOGISTIC = {
-    "model": {
-        "kind": "logistic",
-        "intercept": -2,
-        "coefficients": {"income": 5e-5, "district": {"East": -1}},
-    },
-    "rows": ["A-0001"],
-}
+_LOGISTIC = {"model": lending.MODEL, "rows": ["A-0001"]}
 
 
 def _job(job: schemas.Job, status: int = 200) -> Response:

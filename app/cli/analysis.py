@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from cohortaudit.audits import Audit
     from cohortaudit.client import RemoteAudit
 
-MOST_ROWS_WITH_INTERVALS = 100_000
-
 File = Annotated[
     Path, typer.Argument(exists=True, dir_okay=False, help="CSV, TSV, xlsx, Parquet, JSON or JSON Lines.")
 ]
@@ -80,6 +78,7 @@ def audit(
     import cohortaudit
     from app.cli.conditions import Condition
     from app.settings import Settings
+    from cohortaudit.plans.bootstrap import MOST_ROWS_WITH_INTERVALS
     from cohortaudit.report.highlights import highlights
     from cohortaudit.spec import load_spec
 

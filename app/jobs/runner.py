@@ -34,6 +34,7 @@ class StoppingError(Exception):
 @dataclass
 class _Loaded:
     job_id: str
+    permutations: int | None
     key: str
     audit: StoredAudit
     plan: Plan
@@ -113,11 +114,11 @@ class Runner:
         audit = StoredAudit.open(self.db, lease.job.audit_id)
         inputs = None if lease.job.kind == MAIN else job_bundles(self.db, lease.job.id).get("inputs")
         plan = kinds.plan_for(lease.job.kind, audit.prepared, audit.arrays, inputs, permutations)
-        return _Loaded(lease.job.id, kinds.plan_key(plan), audit, plan)
+        return _Loaded(lease.job.id, permutations, kinds.plan_key(plan), audit, plan)
 
     def _run(self, lease: Lease, tick: Tick) -> None:
         job, loaded = lease.job, self._loaded
-        if loaded is None or (loaded.job_id, loaded.key) != (job.id, job.plan_key):
+        if loaded is None or (loaded.job_id, loaded.permutations) != (job.id, job.permutations):
             self._loaded = None
             self._loaded = loaded = self._load(lease, job.permutations)
         plan, loaded.used_at = loaded.plan, time.monotonic()

@@ -16,7 +16,7 @@ from app.submissions import Submissions
 from app.web import form
 from app.workspace import Workspace
 from cohortaudit.errors import InputError, NotFoundError
-from cohortaudit.plans.bootstrap import BootstrapRequest
+from cohortaudit.plans.bootstrap import MOST_ROWS_WITH_INTERVALS, BootstrapRequest
 from cohortaudit.report.rendering import environment
 from cohortaudit.report.row_page import render_row
 from cohortaudit.spec import parse
@@ -25,7 +25,6 @@ from cohortaudit.tables.options import ReadOptions
 routes = APIRouter(include_in_schema=False)
 
 TEMPLATES = environment("app.web")
-MOST_ROWS_WITH_INTERVALS = 100_000
 LISTED = 20
 
 

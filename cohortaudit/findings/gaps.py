@@ -62,7 +62,14 @@ def gaps(results: Results) -> Gaps:
                     "warnings": warnings + [notice("no_variation", NO_VARIATION.format(name))] * certain,
                 }
             )
-    return {**results.header(), "gaps": listed}
+    header = results.header()
+    if prepared.spec.quantile is not None:
+        message = (
+            "Gaps are of means and these attributions of quantiles, so 'unexplained' also holds the "
+            "difference."
+        )
+        header["warnings"].append(notice("quantile_gap", message))
+    return {**header, "gaps": listed}
 
 
 def _less(values: Floats, group: int, other: int | None) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import floor, log10
 from typing import Any
 
-from cohortaudit.documents import FeatureValue, Interval, RowResponse
+from cohortaudit.documents import FeatureValue, Interval, RowResponse, Scalar
 from cohortaudit.notices import rows
 
 RESPONSE_WORDS = {
@@ -16,6 +16,11 @@ RESPONSE_WORDS = {
     "false_positive_rate": "false positive rate",
     "false_negative_rate": "false negative rate",
 }
+
+
+def as_text(label: Scalar) -> str:
+    """A value as a table would have it: true, not True."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
 
 
 def number(value: float, signed: bool = False) -> str:

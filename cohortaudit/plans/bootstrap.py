@@ -20,6 +20,8 @@ from cohortaudit.responses import Total, ratio, subset_total
 from cohortaudit.spec import Model, Seed
 
 MOST_DRAWS = 2**25
+# Where the user has not said, tables larger than this get intervals for groups only.
+MOST_ROWS_WITH_INTERVALS = 100_000
 LANES = 8
 
 RowId = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value, str | int)]

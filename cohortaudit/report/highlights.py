@@ -31,7 +31,7 @@ def highlights(summary: Summary, rates: Rates, gaps: Gaps) -> list[Highlight]:
         reference = next(g for g in groups if g["key"] == group["reference"])
         found.append(_selection(group, reference, metric, len(others)))
         found += _impact(groups)
-        for gap in gaps["gaps"]:
+        for gap in [] if "quantile" in summary["spec"] else gaps["gaps"]:
             if (gap["key"], gap["response"]) == (group["key"], "prediction") and beyond_chance(
                 gap["gap"]
             ) is not False:

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from cohortaudit.findings.sentences import beyond_chance, number
+from cohortaudit.findings.sentences import as_text, beyond_chance, number
 from cohortaudit.grouping import group_name
 from cohortaudit.report import words
 
@@ -15,7 +15,7 @@ def _value(value: Any) -> str:
     """A cell as the dataset has it."""
     if isinstance(value, dict):
         return "; ".join(f"{column}: {_value(inner)}" for column, inner in value.items())
-    return "missing" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return "missing" if value is None else as_text(value)
 
 
 def _breakable(text: str) -> Markup:

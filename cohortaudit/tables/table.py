@@ -15,6 +15,7 @@ from cohortaudit.core.cells import Ints
 from cohortaudit.errors import InputError, nearest, quoted
 from cohortaudit.notices import Notice, notice
 from cohortaudit.tables.column import TEXT, Column
+from cohortaudit.tables.options import ReadOptions
 from cohortaudit.tables.spelling import Style
 from cohortaudit.tables.values import ColumnType
 
@@ -133,11 +134,12 @@ def _place(lines: Callable[[Ints], Ints] | None, row: int) -> str:
     return f"row {row + 1}" if lines is None else f"line {lines(np.array([row]))[0]} (row {row + 1})"
 
 
-def from_frame(frame: pd.DataFrame) -> Table:
+def from_frame(frame: pd.DataFrame, options: ReadOptions) -> Table:
     """A DataFrame as a table. Its index is not a column, and only the columns in use are converted."""
-    return Table(
-        [str(name).strip() for name in frame.columns], lambda i: _from_series(frame.iloc[:, i]), len(frame)
-    )
+    if unused := options.model_dump(exclude={"decimal", "date_order"}, exclude_defaults=True):
+        raise InputError(f"The option {next(iter(unused))} is for files, not DataFrames.")
+    names, style = [str(name).strip() for name in frame.columns], Style(options.decimal, options.date_order)
+    return Table(names, lambda i: _from_series(frame.iloc[:, i]), len(frame), style)
 
 
 def _from_series(series: "pd.Series[Any]") -> pa.Array:

@@ -254,7 +254,9 @@ def endless_model():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_hung_job_is_stopped_and_fails_with_a_cause(kind):
-    with Stack(kind, lease_seconds=2 * LEASE, stall_seconds=6, max_attempts=1, worker_memory_bytes=2**33) as own:
+    with Stack(
+        kind, lease_seconds=2 * LEASE, stall_seconds=6, max_attempts=1, worker_memory_bytes=2**33
+    ) as own:
         assert resource.prlimit(own.worker_processes()[0].pid, resource.RLIMIT_DATA)[0] == 2**33
         audit = own.client.audit(*WORKLOADS["small"])
         job = own.ok(

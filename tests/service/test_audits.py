@@ -11,7 +11,7 @@ import cohortaudit
 from app import lending
 from app.store.schema import bundles, chunks
 from cohortaudit import ServiceError
-from tests.support.data import assert_expected, correlated, group, spec_for
+from tests.support.data import assert_expected, codes, correlated, group, spec_for
 from tests.support.models import NUMBERS, as_request, forest
 from tests.support.needs import shared, shared_json
 
@@ -163,6 +163,7 @@ def test_a_quantile_audit_runs_as_a_job(stack):
     audit = stack.client.audit(frame, spec)
     assert audit.row(3) == cohortaudit.audit(frame, spec).row(3)
     assert "0.5 quantile" in audit.report()
+    assert codes(audit.get("gaps")) == ["quantile_gap"]
 
 
 def test_row_ids_may_hold_any_text(stack):

@@ -108,6 +108,18 @@ def test_labels_and_names_match_however_they_are_spaced():
     assert cells(found, "home_city") == ["São Paulo"] * 4
 
 
+def test_a_frames_text_takes_the_options_that_settle_it():
+    frame = pd.DataFrame({"x": ["1,234"], "p": [1]})
+    assert (
+        cohortaudit.audit(frame, spec_for("x"), read_options={"decimal": ","}).row(1)["features"]["x"][
+            "value"
+        ]
+        == 1.234
+    )
+    with pytest.raises(InputError, match="sheet is for files"):
+        cohortaudit.audit(frame, spec_for("x"), read_options={"sheet": "a"})
+
+
 def test_a_frame_of_any_dtype_is_read():
     frame = pd.DataFrame(
         {
