@@ -139,7 +139,7 @@ def _compiled(
 
     d, width = cells.features, totals.shape[2]
     flat, rule, lanes = totals.ravel(), (value.kind, value.level), (0,) * width
-    calls = ceil(seconds(kernel, cells, len(targets), width, 0 if orders is None else len(orders)))
+    calls = 1 + int(seconds(kernel, cells, len(targets), width, 0 if orders is None else len(orders)))
     if per_target(kernel, cells):
         outs, fulls = [], []
         for some in np.array_split(targets.astype(np.int64), min(calls, len(targets))):

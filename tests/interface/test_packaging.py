@@ -24,7 +24,7 @@ def test_the_demo_runs_from_a_wheel_and_from_a_git_url_outside_the_checkout(tmp_
     run(sys.executable, "-m", "venv", tmp_path / "env")
     pip, command = tmp_path / "env/bin/pip", tmp_path / "env/bin/cohortaudit"
     for name, source in (("wheel", next(tmp_path.glob("*.whl"))), ("git", f"git+{ROOT.as_uri()}")):
-        run(pip, "install", "--no-compile", "--constraint", ROOT / "requirements.lock", source)
+        run(pip, "install", "--constraint", ROOT / "requirements.lock", source)
         # A user's own package named app must not be taken for ours.
         (tmp_path / name / "app").mkdir(parents=True)
         (tmp_path / name / "app/__init__.py").write_text("raise SystemExit('shadowed')")

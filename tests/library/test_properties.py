@@ -276,3 +276,25 @@ def test_integer_weights_equal_repeated_rows():
 def test_a_constant_response_has_exactly_zero_attributions():
     result = cohortaudit.audit(pd.DataFrame({"x": [1, 2, 2], "p": [0.1] * 3}), spec_for("x"))
     assert (result.attributions() == 0).all(axis=None)
+
+
+@pytest.mark.parametrize("similarity", [{"kind": "exact"}, WINDOW])
+@pytest.mark.parametrize("rows", [1, 3])
+def test_rows_that_share_one_cell_can_be_sampled(similarity, rows):
+    frame = pd.DataFrame({"x": 1.5, "p": np.arange(rows)})
+    spec = spec_for("x") | {"features": [{"column": "x", "similarity": similarity}]}
+    result = cohortaudit.audit(frame, spec | {"method": {"kind": "sampled"}}).bootstrap(10)
+    assert (result.attributions() == 0).all(axis=None)
+
+
+@given(cases(), st.integers(2, 30))
+def test_a_sampled_audit_of_any_table_is_efficient_and_serves_every_job(case, permutations):
+    frame, spec = case
+    exact = cohortaudit.audit(frame, spec)
+    sampled = cohortaudit.audit(frame, spec | {"method": {"kind": "sampled", "permutations": permutations}})
+    for name in exact.spec.responses:
+        sums = [result.attributions(name).sum(axis=1, skipna=False) for result in (sampled, exact)]
+        np.testing.assert_allclose(*sums, atol=1e-11)
+    sampled = sampled.bootstrap(3)
+    documents = [sampled.rows(), sampled.gaps(), sampled.sensitivity(), sampled.importance(2)]
+    assert json.loads(json.dumps(documents, allow_nan=False)) == documents
