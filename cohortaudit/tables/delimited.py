@@ -8,11 +8,12 @@ from itertools import islice, pairwise
 from statistics import mode
 from typing import Any, TypeAlias
 
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
 
 from cohortaudit.core.cells import Ints
 from cohortaudit.errors import InputError
@@ -75,8 +76,11 @@ def read_delimited(data: Bytes, start: int, options: ReadOptions, limits: Limits
 
 def _detect_delimiter(head: list[str]) -> str:
     sample = "\n".join(islice((line.rstrip("\r\n")[:2000] for line in head if line.strip()), 30))
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"]) if sample else None
-    return (dialect and dialect.delimiter) or ","
+    # Only the delimiter is in question. The comma comes last and so loses ties, being common in text too.
+    dialects = [SimpleDialect(mark, '"', "") for mark in "\t;|," if mark in sample]
+    scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
+    best = max(dialects, key=lambda dialect: scores[dialect].Q or 0, default=None)
+    return (best and best.delimiter) or ","
 
 
 def _first_rows(
@@ -226,9 +230,8 @@ class _Body:
     def _ragged(self, line: int, found: int) -> InputError:
         return InputError(
             f"Line {line} has {found} field(s) but the header has {self.named}, with {self.delimiter!r} as "
-            "the "
-            "delimiter. Look for a missing or unquoted delimiter, a note under the table, or a truncated "
-            "file."
+            "the delimiter. Look for a missing or unquoted delimiter, a note under the table, or a "
+            "truncated file."
         )
 
     def _unclosed(self, line: int) -> InputError:

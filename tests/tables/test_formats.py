@@ -219,6 +219,13 @@ def test_a_small_file_that_unpacks_to_too_much_is_refused(make):
         read(data, Limits(max_bytes=10**6))
 
 
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", "|"])
+@pytest.mark.parametrize("name", ["w';'z", "O'Brien, Pat", "C:\\a\\", "~a,b~"])
+def test_other_marks_in_a_cell_do_not_hide_the_delimiter(delimiter, name):
+    table = read(as_csv([["id", "name, in full"], ["r0", name]], delimiter))
+    assert contents(table) == {"id": ["r0"], "name, in full": [name]}
+
+
 WORDS = st.text("abcdefgé ,;|\"'\t-", min_size=1, max_size=8).map(lambda text: f"w{text}z")
 KINDS = [
     st.integers(-(10**9), 10**9),
