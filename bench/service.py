@@ -10,8 +10,8 @@ import httpx
 import numpy as np
 import pandas as pd
 
-from bench.library import audit_seconds
-from bench.measuring import at_most, best, faster, line, seconds
+import cohortaudit
+from bench.measuring import at_most, best_of_each, faster, line, seconds
 from bench.workloads import BINNED, WINDOWS, synthetic
 from tests.support.stack import Stack
 
@@ -49,10 +49,9 @@ def http():
         path = Path(folder) / "tall.csv"
         frame.to_csv(path, index=False)
         os.sync()
-        direct = best(lambda: pd.read_csv(path)) + audit_seconds(frame, spec)
         for kind, database in DATABASES.items():
             with Stack(kind) as stack:
-                tall = _through_http(stack, path, spec, database, direct)
+                tall = _through_http(stack, path, frame, spec, database)
                 _row_fetches(
                     stack,
                     tall,
@@ -62,7 +61,7 @@ def http():
                 _exports(stack, tall, database)
 
 
-def _through_http(stack, path, spec, database, direct):
+def _through_http(stack, path, frame, spec, database):
     made = []
 
     def once():
@@ -71,7 +70,10 @@ def _through_http(stack, path, spec, database, direct):
         made.append(finished(stack, stack.submit(dataset["id"], spec))["audit_id"])
         stack.get(f"/v1/audits/{made[-1]}/rows/1")
 
-    at_most(f"Tall through HTTP, {database}", best(once, 2), direct, "pandas and the library", 4)
+    ours, reading, computing = best_of_each(
+        [once, lambda: pd.read_csv(path), lambda: cohortaudit.audit(frame, spec, threads=1).attributions()], 3
+    )
+    at_most(f"Tall through HTTP, {database}", ours, reading + computing, "pandas and the library", 4)
     return made[-1]
 
 

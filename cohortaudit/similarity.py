@@ -60,16 +60,16 @@ def resolve(similarity: Similarity | None, values: Values) -> Resolved:
         if isinstance(similarity, Relative) and values.type == "date":
             raise InputError("Dates have no relative size. Use 'within', with a delta in days.")
         return similarity
-    data = np.sort(_present(values.data))
+    data = _present(values.data)
     if not len(data):
         return EXACT
     if isinstance(similarity, Quantiles):
         # Each edge is a value that occurs. An edge on the smallest value would leave an empty bin below it.
         ranks = -(-np.arange(1, similarity.count) * (len(data) - 1) // similarity.count)
-        ranks = np.maximum(ranks, data.searchsorted(data[0], "right"))
-        return bins_at(data[ranks[ranks < len(data)]], values)
+        ranks = np.maximum(ranks, np.count_nonzero(data == data.min()))
+        return bins_at(_ranked(data, ranks[ranks < len(data)]), values)
     if isinstance(similarity, EqualWidth):
-        low, span, count = _decimal(data[0]), _decimal(data[-1]) - _decimal(data[0]), similarity.count
+        low, span, count = _decimal(data.min()), _decimal(data.max()) - _decimal(data.min()), similarity.count
         return bins_at(np.array([float(low + span * k / count) for k in range(1, count) if span]), values)
     low, high = (
         _percentile(data, share) for share in (_decimal(similarity.trim), 100 - _decimal(similarity.trim))
@@ -77,9 +77,14 @@ def resolve(similarity: Similarity | None, values: Values) -> Resolved:
     return Within(kind="within", delta=min(float(_decimal(similarity.fraction) * (high - low)), 1e100))
 
 
-def _percentile(ranked: Floats, percent: Decimal) -> Decimal:
-    rank, fraction = divmod(percent * (len(ranked) - 1) / 100, 1)
-    below, above = _decimal(ranked[int(rank)]), _decimal(ranked[min(int(rank) + 1, len(ranked) - 1)])
+def _ranked(data: Floats, ranks: Ints) -> Floats:
+    """The values at these places in sorted order. Partitioning is quicker for a few, but quadratic for many."""
+    return (np.partition(data, ranks) if len(ranks) < 20 else np.sort(data))[ranks]
+
+
+def _percentile(data: Floats, percent: Decimal) -> Decimal:
+    rank, fraction = divmod(percent * (len(data) - 1) / 100, 1)
+    below, above = map(_decimal, _ranked(data, np.minimum(int(rank) + np.arange(2), len(data) - 1)))
     return below + fraction * (above - below)
 
 

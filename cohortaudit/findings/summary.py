@@ -48,10 +48,9 @@ def summary(results: Results) -> Summary:
         warnings.append(notice("small_group", message))
     for proxy in found:
         message = (
-            f"{quoted(proxy['feature'])} is strongly associated with {quoted(proxy['protected'])} (Cramér's "
-            "V "
-            f"{proxy['association']:.2f}), so it can stand in for it. Where both are features, they share "
-            "importance."
+            f"{quoted(proxy['feature'])} is strongly associated with {quoted(proxy['protected'])} "
+            f"(Cramér's V {proxy['association']:.2f}), so it can stand in for it. Where both are features, "
+            "they share importance."
         )
         warnings.append(notice("proxy", message))
     if (permutations := results.about["permutations"]) is not None:

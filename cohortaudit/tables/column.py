@@ -41,6 +41,12 @@ def is_text(cells: pa.Array) -> bool:
     return bool(cells.type == TEXT)
 
 
+def made_of(cells: pa.Array, first: str, last: str) -> bool:
+    """True only if all the text lies in this ASCII range. One look at its bytes saves a pass over cells."""
+    raw = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+    return bool(raw.min(initial=255) >= ord(first) and raw.max(initial=0) <= ord(last))
+
+
 @dataclass
 class Parsed:
     """The best reading of a column as numbers or dates. `values` is None if it holds neither.
@@ -143,9 +149,9 @@ class Column:
         numbers = None
         # The first cells alone tell most columns of text, and failing on them is quick.
         for cells in (self.cells[:64], self.cells):
-            marked = pc.is_in(cells, MARKERS)
+            present = cells if made_of(cells, "+", "9") else pc.if_else(pc.is_in(cells, MARKERS), None, cells)
             try:
-                numbers = (pc.if_else(marked, None, cells) if marked.true_count else cells).cast(pa.float64())
+                numbers = present.cast(pa.float64())
             except pa.ArrowInvalid:
                 return None
         only_markers = numbers is None or self.cells.null_count < numbers.null_count == len(numbers)
@@ -154,7 +160,10 @@ class Column:
     def _keeps_writing(self, data: Floats) -> bool:
         if (np.floor(data) < data).any():
             return True
-        padded = pc.and_(pc.starts_with(self.cells, "0"), pc.greater(pc.binary_length(self.cells), 1))
+        long = pc.greater(pc.binary_length(self.cells), 1)
+        if not long.true_count:
+            return True
+        padded = pc.and_(pc.starts_with(self.cells, "0"), long)
         if padded.true_count and spelling.matches(self.cells.filter(padded), r"^0\d").any():
             return False
         return not (_huge(data) and spelling.matches(self.cells, r"^[-+]?\d{16,}$").any())
@@ -225,7 +234,8 @@ class Column:
         if pc.match_substring(folded, "  ").true_count:
             folded = pc.replace_substring_regex(folded, "  +", " ")
         level = np.asarray(pc.rank(folded, tiebreaker="dense"), np.int64) - 1
-        ranked = np.lexsort((np.asarray(pc.rank(texts)), -counts, level))
+        merging = level.max(initial=-1) + 1 < len(level)
+        ranked = np.lexsort((np.asarray(pc.rank(texts)), -counts, level)) if merging else level.argsort()
         leads = np.diff(level[ranked], prepend=-1) > 0
         labels, notices = texts.take(ranked[leads]), []
         if len(labels) <= 3 and set(lower := folded.take(ranked[leads]).to_pylist()) - set(MISSING) <= {
@@ -234,7 +244,7 @@ class Column:
         }:
             spelled = zip(lower, labels.to_pylist(), strict=True)
             labels = pa.array([low if low in ("yes", "no") else label for low, label in spelled], TEXT)
-        elif not leads.all():
+        elif merging:
             other = int(ranked[leads.argmin()])
             merged = f"{quoted(texts[other].as_py())} is read as {quoted(labels[int(level[other])].as_py())}"
             message = (

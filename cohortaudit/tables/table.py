@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from cohortaudit.core.cells import Ints
 from cohortaudit.errors import InputError, nearest, quoted
 from cohortaudit.notices import Notice, notice
-from cohortaudit.tables.column import TEXT, Column
+from cohortaudit.tables.column import TEXT, Column, made_of
 from cohortaudit.tables.options import ReadOptions
 from cohortaudit.tables.spelling import Style
 from cohortaudit.tables.values import ColumnType
@@ -167,7 +167,12 @@ def standard(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
         ]
         cells = pa.array([None if text is None else str(text) for text in texts], TEXT)
     elif not (types.is_float64(kind) or types.is_boolean(kind)):
-        cells = pc.utf8_trim_whitespace(cells.cast(TEXT))
+        cells = _whole(cells.cast(TEXT))
+        cells = cells if made_of(cells, "!", "~") else pc.utf8_trim_whitespace(cells)
         blank = pc.equal(pc.binary_length(cells), 0)
         cells = pc.if_else(blank, None, cells) if pc.any(blank).as_py() else cells
+    return _whole(cells)
+
+
+def _whole(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
