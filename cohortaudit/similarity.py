@@ -78,7 +78,7 @@ def resolve(similarity: Similarity | None, values: Values) -> Resolved:
 
 
 def _ranked(data: Floats, ranks: Ints) -> Floats:
-    """The values at these places in sorted order. Partitioning is quicker for a few, but quadratic for many."""
+    """The values at these ranks. Partitioning is quicker for a few, but quadratic for many."""
     return (np.partition(data, ranks) if len(ranks) < 20 else np.sort(data))[ranks]
 
 
